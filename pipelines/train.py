@@ -2,11 +2,12 @@
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import lightgbm as lgb
 import numpy as np
 
 from shortlist.config import Config, load_config
@@ -20,7 +21,9 @@ from shortlist.pipelines.evaluate.decide import VARIETIES, decide
 from shortlist.pipelines.evaluate.figures import evaluate, headline_rows
 from shortlist.pipelines.evaluate.trial import try_against
 from shortlist.pipelines.fit.adapt import adapt_recall
-from shortlist.pipelines.fit.ranker import Fitted, RankerFit
+from shortlist.pipelines.fit.datasets import Examples
+from shortlist.pipelines.fit.pruning import useful_routes
+from shortlist.pipelines.fit.ranker import Fitted, caught_up, check_learnable, fit_ranker
 from shortlist.pipelines.fit.routes import RouteFits
 from shortlist.pipelines.prepare.prepare import Prepared, prepare, training_lock
 from shortlist.pipelines.replay.examples import write_examples
@@ -31,6 +34,7 @@ from shortlist.pipelines.split.folds import Fold
 from shortlist.progress import Stages
 from shortlist.ranking.matrix import Assembler
 from shortlist.ranking.trees import compile_trees
+from shortlist.recall.itemcf import ItemCF
 from shortlist.release import Decisions, Release
 from shortlist.rules import Variety
 from shortlist.serving.journal import Journal
@@ -59,15 +63,21 @@ def train(workspace: str | Path = ".", settings: Mapping[str, Any] | None = None
         with stage("Fitting recall"):
             run.adapt_recall()
         with stage("Replaying past requests"):
-            examples = run.replay()
+            train_rows, valid_rows = run.replay()
         with stage("Fitting the ranker"):
-            ranker = run.fit_ranker(examples)
+            ranker = run.fit_ranker(train_rows, valid_rows)
         with stage("Evaluating"):
-            run.evaluate(ranker, run.decide())
+            decisions = run.decide()
+            run.teach_ranker(valid_rows)
+            run.evaluate(ranker, decisions)
             run.release.write(try_against(home.served(), run.prepared, run.fits, run.workers))
         with stage("Catching up"):
             run.catch_up()
-        return _release(home, run.release, config, stage.seconds, force)
+        with stage("Filling the online store"):
+            live = LiveFeatures(run.release)
+            live.fill_if_empty()
+            live.follow()
+        return _release(home, live, config, stage.seconds, force)
 
 
 class Run:
@@ -88,25 +98,24 @@ class Run:
     def adapt_recall(self) -> None:
         self.config = self.config.model_copy(update={"recall": adapt_recall(self.prepared, self.fits, self.workers)})
 
-    def replay(self) -> tuple[list[Path], list[Path]]:
+    def replay(self) -> tuple[Examples, Examples]:
         """The ranker's train and valid rows."""
-        train, valid = (
-            write_examples(self.prepared, self.config, self.fits, folds, self.workers, name)
-            for name, folds in (("train", self.split.examples), ("valid", [self.split.stopping]))
-        )
-        return train, valid
+        return self._examples(self.split.examples, "train"), self._examples([self.split.stopping], "valid")
 
-    def assembler(self) -> Assembler:
-        return Funnel(self.config, self.prepared.schema, self._train_routes()).assemble
-
-    def fit_ranker(self, examples: tuple[list[Path], list[Path]]) -> Fitted:
-        fit = RankerFit(self.config, self.assembler(), *examples)
-        self.config = self.config.model_copy(update={"recall": fit.useful_routes()})
-        ranker = fit.fit(self.assembler().names)
+    def fit_ranker(self, train: Examples, valid: Examples) -> Fitted:
+        check_learnable(train)
+        self.config = self.config.model_copy(update={"recall": useful_routes(self.config, train, valid)})
         self.release.write(self.config.for_release())
-        self.release.model_file.write_text(ranker.booster.model_to_string())
-        save_arrays(self.release.trees, compile_trees(ranker.booster.dump_model()))
+        names = self._assembler().names
+        ranker = fit_ranker(self.config, train.of_features(names), valid.of_features(names))
+        self._save(ranker.booster)
         return ranker
+
+    def teach_ranker(self, held_out: Examples) -> None:
+        """With a part that has been judged."""
+        if self.split.catch_up:
+            booster = lgb.Booster(model_str=self.release.model_file.read_text())
+            self._save(caught_up(self.config, booster, held_out.of_features(self._assembler().names)))
 
     def decide(self) -> Decisions:
         model = Model(self._train_routes(), self.release.trees, "ranker", VARIETIES)
@@ -128,12 +137,27 @@ class Run:
 
     def catch_up(self) -> None:
         """The held-out events are the past too, so the release learns from them before it serves."""
-        tier = self.timeline.train + 2 * self.config.refit
-        self.fits.assemble(self.config.recall, tier, self.release.routes)
+        if self.split.catch_up:
+            self.teach_ranker(self._examples([self.split.catch_up], "test"))
+        tier, kept = self.timeline.train + 2 * self.config.refit, self.config.recall.routes
+        # `similar` rests on ItemCF, so the release holds that also where recall has dropped it.
+        routes = tuple(name for name in self.prepared.config.recall.routes if name in (*kept, ItemCF.name))
+        self.fits.assemble(self.config.recall.model_copy(update={"routes": routes}), tier, self.release.routes)
         if self.config.refit:
             self.prepared.rows.write_stats("catch_up", [tier])
         shutil.rmtree(self.release.work)
-        LiveFeatures(self.release).fill_if_empty()
+
+    def _examples(self, folds: Sequence[Fold], name: str) -> Examples:
+        folders = write_examples(self.prepared, self.config, self.fits, folds, self.workers, name)
+        return Examples.in_folders(folders, self._assembler())
+
+    def _assembler(self) -> Assembler:
+        return Funnel(self.config, self.prepared.schema, self._train_routes()).assemble
+
+    def _save(self, booster: lgb.Booster) -> None:
+        self.release.model_file.write_text(booster.model_to_string())
+        shutil.rmtree(self.release.trees, ignore_errors=True)  # a worker may still have the old files mapped
+        save_arrays(self.release.trees, compile_trees(booster.dump_model()))
 
     def _train_routes(self) -> Path:
         return self.fits.assemble(self.config.recall, self.timeline.train)
@@ -143,14 +167,15 @@ class Run:
         return outcomes_of(model, shards, self.workers, f"Ranking {name}")
 
 
-def _release(workspace: Workspace, release: Release, config: Config, seconds: dict[str, float], force: bool) -> Trained:
-    live = LiveFeatures(release)
-    live.follow()
+def _release(
+    workspace: Workspace, live: LiveFeatures, config: Config, seconds: dict[str, float], force: bool
+) -> Trained:
+    release = live.release
     with workspace.lock(WRITE_LOCK):  # an erasure finds the release either sealed, or yet to read the journal
         live.catch_up(Journal(workspace))
         release.seal(definitions(release.schema), seconds)
     found = [] if force else objections(release, workspace.served())
     if not found:
-        promote(workspace, release, force=True)
+        promote(workspace, release, force=True, live=live)
     prune(workspace, config.serving.keep_releases)
     return Trained(release, found)

@@ -11,6 +11,7 @@ import pandas as pd
 from shortlist.columns import ITEM, USER, WEIGHT
 from shortlist.config import load_config
 from shortlist.files import load_arrays
+from shortlist.pipelines.fit.ranker import check_learnable
 from shortlist.pipelines.prepare.prepare import prepare, training_lock
 from shortlist.pipelines.train import Run
 from shortlist.workspace import Workspace
@@ -28,9 +29,9 @@ def training_matrix(workspace: str | Path = ".", settings: Mapping[str, Any] | N
         run = Run(prepare(home, config))
         try:
             run.adapt_recall()
-            shards, _ = run.replay()
-            names = run.assembler().names
-            return pd.concat([_rows(run, shard, names) for shard in shards], ignore_index=True)
+            rows, _ = run.replay()
+            check_learnable(rows)
+            return pd.concat([_rows(run, shard.folder, rows.names) for shard in rows.shards], ignore_index=True)
         finally:
             shutil.rmtree(run.release.work, ignore_errors=True)
 

@@ -11,9 +11,11 @@ from shortlist.config.operations import RulesConfig
 from shortlist.feature_repo.retrieval import to_user
 from shortlist.feature_repo.user_features import user_features
 from shortlist.files import load_arrays
-from shortlist.funnel import Funnel, Laps, Ranked, make_query
+from shortlist.funnel import Funnel, Laps, Ranked, make_query, scores_by_rank
 from shortlist.query import History, Query, User
 from shortlist.ranking.trees import Trees
+from shortlist.recall.itemcf import ItemCF
+from shortlist.recall.registry import load_route
 from shortlist.release import Decisions, Release
 from shortlist.rules import Condition, Variety, passing
 from shortlist.serving.answers import Recommendation, Source
@@ -39,6 +41,8 @@ class Engine:
         self.release, self.config, self.decisions = release, release.config, release.read(Decisions)
         trees = Trees(load_arrays(release.trees))
         self.funnel = Funnel(self.config, release.schema, release.routes, trees, self.decisions.order)
+        has_itemcf = (release.routes / ItemCF.name).exists()  # `similar` reads it, also where recall does not
+        self.itemcf = load_route(ItemCF, self.config.recall, release.routes) if has_itemcf else None
         self.live = LiveFeatures(release)
         self.set_rules(rules)
 
@@ -102,7 +106,7 @@ class Engine:
         """Needs nothing from the online store."""
         query = self.query(self.visitor([]), None, allowed)
         items = self.funnel.recall.routes[self.funnel.popularity].nominate(query, count)
-        return items, 10 / (11 + np.arange(len(items)))
+        return items, scores_by_rank(np.arange(len(items)))
 
     def entries(self, items: Codes, scores: Array) -> list[Recommendation]:
         ids, titles = self.catalogue.ids, self.catalogue.titles

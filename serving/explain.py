@@ -50,7 +50,7 @@ def trace(engine: Engine, query: Query, limits: Limits, pages: Sequence[Ranked])
     def mentions(items: Codes) -> list[Mention]:
         return [Mention(catalogue.ids[item], catalogue.titles[item]) for item in items[:MENTIONS].tolist()]
 
-    nominations = zip(recall.routes, recall.nominations(query), strict=True)
+    nominations = zip(recall.routes, first.candidates.nominations, strict=True)
     plain = engine.funnel.rank(query, len(first.places), Variety()).items
     return Trace(
         history=mentions(query.user.history.items[::-1]),

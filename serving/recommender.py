@@ -138,7 +138,7 @@ class Recommender:
             if item not in engine.catalogue.codes:
                 raise UnknownItemError(f"There is no item {item!r}. Add it, or record an event on it, first.")
             query = engine.query(engine.visitor([item]), None, self._allowed(engine, own))
-            entries = engine.entries(*similar_items(query, engine.funnel.recall.routes, k))
+            entries = engine.entries(*similar_items(query, engine.itemcf, k))
         return self._logged(None, Answer(entries, engine.release.id, "similar"))
 
     def search_items(self, text: str = "", limit: int = 20) -> list[Listing]:
@@ -275,7 +275,7 @@ def warm_up(engine: Engine) -> None:
             list(engine.pages(query, 10))
             engine.funnel.score(query, np.array([UNKNOWN_ITEM], np.int32))
         if ids:
-            similar_items(query, engine.funnel.recall.routes, 10)
+            similar_items(query, engine.itemcf, 10)
         engine.live.rehearse()
 
 

@@ -78,15 +78,15 @@ def _comparison(release: Release, served: Release) -> tuple[Interval, float] | N
     return None
 
 
-def promote(workspace: Workspace, release: Release, force: bool = False) -> None:
-    """`force` overrides the objections. Nothing overrides damage, since such a release cannot be opened."""
+def promote(workspace: Workspace, release: Release, force: bool = False, live: LiveFeatures | None = None) -> None:
+    """`force` overrides the objections, but never damage. `live` spares loading the items, if the caller has them."""
     check(release)
     if not force and (found := objections(release, workspace.served())):
         raise ReleaseError(
             f"Release {release.id} was not promoted: {'; and '.join(found)}. "
             f"To serve it anyway, run `shortlist promote {release.id} --force`."
         )
-    _switch(workspace, release, [name for name in workspace.promotions() if name != release.id])
+    _switch(workspace, release, [name for name in workspace.promotions() if name != release.id], live)
 
 
 def rollback(workspace: Workspace) -> Release:
@@ -101,11 +101,11 @@ def rollback(workspace: Workspace) -> Release:
     return release
 
 
-def _switch(workspace: Workspace, release: Release, before: list[str]) -> None:
+def _switch(workspace: Workspace, release: Release, before: list[str], live: LiveFeatures | None = None) -> None:
     if load_config(workspace.root).store.role == "reader":
         workspace.set_promotions([*before, release.id])
         return
-    live = LiveFeatures(release)
+    live = live or LiveFeatures(release)
     live.fill_if_empty()
     live.follow()
     with workspace.lock(WRITE_LOCK):

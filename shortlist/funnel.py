@@ -98,8 +98,13 @@ class Funnel:
         ranks = np.arange(len(candidates.items)).clip(max=candidates.recalled).astype(np.float64)
         if self.order == "popularity":
             ranks = candidates.ranks[self.popularity] + ranks / len(ranks)
-        scores: Array = 10 / (11 + ranks)
-        return scores if places is None else scores[places]
+        return scores_by_rank(ranks if places is None else ranks[places])
+
+
+def scores_by_rank(ranks: Array) -> Array:
+    """For an order that comes without scores of its own."""
+    scores: Array = 10 / (11 + ranks)
+    return scores
 
 
 def make_query(

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import Array, Codes, Floats, Mask, Times, kernel
+from shortlist.arrays import HOUR, Array, Codes, Floats, Mask, Times, kernel
 
 if TYPE_CHECKING:
     from shortlist.catalogue import Catalogue
 
 RECENT_EVENTS = 50
 PAST_EVENTS = 200
+VISIT_GAP = HOUR
 
 
 class History(NamedTuple):
@@ -57,6 +58,11 @@ class Query:
     allowed: Mask  # over the catalogue: what this request may be given
     memo: dict[str, Any] = field(default_factory=dict)  # what a route keeps between nominating and describing
     ties_together: bool = True
+
+    @property
+    def starts_visit(self) -> bool:
+        """Whether the user is new, or has been away. Their last few events then say much less."""
+        return self.now - self.user.last_time > VISIT_GAP or not self.user.event_count
 
     @property
     def past(self) -> Recent:

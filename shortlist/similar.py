@@ -1,7 +1,5 @@
 """Items like a given one: those that the same people have, and those with the same attributes."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from shortlist.arrays import NO_ITEMS, Array, Codes
@@ -15,11 +13,10 @@ ATTRIBUTE_SHARE = 0.25
 POOL = 100
 
 
-def similar_items(query: Query, routes: Sequence[Route], count: int) -> tuple[Codes, Array]:
+def similar_items(query: Query, itemcf: Route | None, count: int) -> tuple[Codes, Array]:
     """`query` is that of a visitor who has touched the one item. Scores lie between 0 and 1."""
     catalogue, (item,) = query.catalogue, query.recent.items
     query.allowed[item] = False
-    itemcf = next((route for route in routes if isinstance(route, ItemCF)), None)
     pool = itemcf.nominate(query, max(count, POOL)) if itemcf else NO_ITEMS
     if len(pool) < count:  # a new or rare item has too few neighbours, so the attributes of all must decide
         pool = np.flatnonzero(query.allowed).astype(np.int32)

@@ -15,14 +15,14 @@ def prepared_in(folder, settings):
 
 
 def replayed_in(folder, settings):
-    """A run that has written its train and valid examples, and their folders."""
+    """A run that has written its train and valid examples, and those."""
     run = Run(prepared_in(folder, settings))
     run.adapt_recall()
     return run, run.replay()
 
 
-def rows_in(folders):
-    shards = [load_arrays(folder) for folder in folders]
+def rows_in(examples):
+    shards = [load_arrays(shard.folder) for shard in examples.shards]
     return {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
 
 

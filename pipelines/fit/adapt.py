@@ -9,19 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from shortlist.arrays import Array, Codes, Floats, kernel, offsets_of
-from shortlist.config.model import Options, RecallConfig
+from shortlist.config.model import Options, RecallConfig, Weights
 from shortlist.files import load_arrays
 from shortlist.metrics import ideal_gain
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.fit.routes import RouteFits
 from shortlist.pipelines.prepare.prepare import Prepared
 from shortlist.pipelines.replay.shards import Shard, shards_of
-from shortlist.progress import track
 from shortlist.recall.fusion import votes_by_rank
 from shortlist.recall.popularity import Popularity
-from shortlist.recall.registry import options_for, route_class
+from shortlist.recall.registry import idle_routes, options_for, route_class
 
 MAX_REQUESTS = 5000
+LEAST_REQUESTS = 200  # of one kind, for it to get weights of its own
 MAX_SEARCHED_EVENTS = 2_000_000  # beyond this, a further fit of a route costs minutes
 WEIGHTS = (0, 0.05, 0.12, 0.3, 0.6, 1, 2)
 START_WEIGHT = 0.3
@@ -39,6 +39,7 @@ class Nominated(NamedTuple):
 
     items: Codes
     wanted: Codes
+    starts_visit: bool
 
 
 def adapt_recall(prepared: Prepared, fits: RouteFits, workers: Workers) -> RecallConfig:
@@ -48,10 +49,8 @@ def adapt_recall(prepared: Prepared, fits: RouteFits, workers: Workers) -> Recal
         return config.model_copy(update={"routes": tuple(names)})
     is_large = len(fits.sequences(valid.fitted).items) > MAX_SEARCHED_EVENTS
     trials = [(name, options) for name in names for options in _trials(name, config, is_large)]
-    variants = [
-        Variant(name, options, fits.fitted(route_class(name), options, valid.fitted))
-        for name, options in track(trials, "Trying routes")
-    ]
+    folders = fits.all_fitted([(route_class(name), options) for name, options in trials], valid.fitted)
+    variants = [Variant(*trial, folder) for trial, folder in zip(trials, folders, strict=True)]
     sample = valid.requests.take(slice(None, None, -(-len(valid.requests) // MAX_REQUESTS)))
     shards = shards_of(prepared.release, prepared.config, prepared.split.timeline.log, sample, workers.count)
     requests = [one for some in workers.map(partial(_nominate, variants), shards, "Replaying valid") for one in some]
@@ -59,16 +58,20 @@ def adapt_recall(prepared: Prepared, fits: RouteFits, workers: Workers) -> Recal
     alone = [Fusion(requests, [at], config).quality(np.ones(1)) for at in range(len(variants))]
     chosen = [max((at for at, own in enumerate(variants) if own.name == name), key=alone.__getitem__) for name in names]
     routes = [route_class(name).name for name in names]
-    start = np.full(len(chosen), START_WEIGHT)
-    start[np.argmax([alone[at] for at in chosen])] = 1
-    fixed = {at: config.weights[route] for at, route in enumerate(routes) if route in config.weights}
-    weights = _climb(Fusion(requests, chosen, config), start, fixed)
+
+    def weights(starts_visit: bool) -> Weights:
+        own = [request for request in requests if request.starts_visit == starts_visit]
+        fusion = Fusion(own if len(own) >= LEAST_REQUESTS else requests, chosen, config)
+        return _climb(fusion, routes, config.weights_for(starts_visit))
+
     update = {
         "routes": tuple(names),
         "options": {route: variants[at].options for route, at in zip(routes, chosen, strict=True)},
-        "weights": dict(zip(routes, weights.tolist(), strict=True)),
+        "weights": weights(starts_visit=False),
+        "return_weights": weights(starts_visit=True),
     }
-    return config.model_copy(update=update)
+    adapted = config.model_copy(update=update)
+    return adapted.without(idle_routes(adapted)) if is_large else adapted
 
 
 def _trials(name: str, config: RecallConfig, is_large: bool) -> list[Options]:
@@ -89,7 +92,7 @@ def _nominate(variants: Sequence[Variant], shard: Shard) -> list[Nominated]:
             query.memo.pop(route.name, None)  # another variant's
             found = route.nominate(query, depth)[:depth]
             row[: len(found)] = found
-        results.append(Nominated(items, np.unique(wanted)))
+        results.append(Nominated(items, np.unique(wanted), query.starts_visit))
     return results
 
 
@@ -130,11 +133,12 @@ def _quality(totals: Floats, offsets: Array, hits: Array, hit_offsets: Array, wo
     return quality
 
 
-def _climb(fusion: Fusion, weights: Array, fixed: dict[int, float]) -> Array:
+def _climb(fusion: Fusion, routes: Sequence[str], fixed: Weights) -> Weights:
     """Coordinate ascent. A weight moves only for a clear gain, and falls to zero wherever that costs nothing clear."""
-    weights[list(fixed)] = list(fixed.values())
+    leader = max(range(len(routes)), key=lambda route: fusion.quality(np.eye(len(routes))[route]))
+    weights = np.array([fixed.get(name, 1 if at == leader else START_WEIGHT) for at, name in enumerate(routes)], float)
     for _, route in product(range(3), range(len(weights))):
-        if route in fixed:
+        if routes[route] in fixed:
             continue
         qualities = {}
         for weight in WEIGHTS:
@@ -146,4 +150,4 @@ def _climb(fusion: Fusion, weights: Array, fixed: dict[int, float]) -> Array:
             weights[route] = 0
         elif weights[route] not in good_enough:
             weights[route] = max(good_enough, key=qualities.__getitem__)
-    return weights
+    return dict(zip(routes, weights.tolist(), strict=True))

@@ -1,13 +1,17 @@
 """The examples on disk, as LightGBM takes them."""
 
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import lightgbm as lgb
 import numpy as np
 
-from shortlist.arrays import Array
+from shortlist.arrays import Array, Mask, offsets_of
 from shortlist.files import load_arrays
+from shortlist.ranking.matrix import Assembler
 from shortlist.ranking.objective import softmax_loss
 
 
@@ -16,33 +20,88 @@ class ShardRows(lgb.Sequence):
 
     batch_size = 16_384
 
-    def __init__(self, folder: Path, columns: Array, stride: int) -> None:
-        """Takes every `stride`th request."""
-        self._folder, self._columns = folder, columns
-        self._rows = np.flatnonzero(load_arrays(folder)["requests"] % stride == 0)
+    def __init__(self, folder: Path, columns: Array, rows: Array) -> None:
+        self.folder, self._columns, self._rows = folder, columns, rows
         self._matrix: Array | None = None
 
     def column(self, name: str) -> Array:
-        column: Array = load_arrays(self._folder)[name][self._rows]
+        column: Array = load_arrays(self.folder)[name][self._rows]
         return column
+
+    def of_requests(self, keep: Callable[[Array], Mask]) -> "ShardRows":
+        return ShardRows(self.folder, self._columns, self._rows[keep(self.column("requests"))])
+
+    def of_columns(self, places: Sequence[int]) -> "ShardRows":
+        return ShardRows(self.folder, self._columns[list(places)], self._rows)
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, rows: Any) -> Array:
-        matrix = load_arrays(self._folder)["matrix"] if self._matrix is None else self._matrix
+        matrix = load_arrays(self.folder)["matrix"] if self._matrix is None else self._matrix
         values: Array = matrix[self._rows[rows]].take(self._columns, axis=-1)
         # LightGBM first samples single rows, as float64, and then reads batches. Unmapping hands the pages back.
         self._matrix = None if isinstance(rows, slice) else matrix
         return values if isinstance(rows, slice) else values.astype(np.float64)
 
 
-class Examples(NamedTuple):
-    shards: list[ShardRows]
-    dataset: lgb.Dataset
+class Targets(NamedTuple):
     labels: Array
     weights: Array
     offsets: Array  # where each request's rows start
 
     def loss(self, scores: Array) -> tuple[float, Array, Array]:
         return softmax_loss(scores, self.labels, self.weights, self.offsets)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A view of some shards. Nothing is read until it is asked for."""
+
+    shards: Sequence[ShardRows]
+    names: list[str]
+    categorical: list[str]
+
+    @classmethod
+    def in_folders(cls, folders: Sequence[Path], written: Assembler) -> "Examples":
+        columns = np.arange(len(written.names))
+        shards = [ShardRows(folder, columns, np.arange(len(load_arrays(folder)["labels"]))) for folder in folders]
+        return cls([shard for shard in shards if len(shard)], written.names, written.categorical)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.shards))
+
+    def of_requests(self, keep: Callable[[Array], Mask]) -> "Examples":
+        """`keep` is given the requests' numbers."""
+        return replace(self, shards=[kept for shard in self.shards if len(kept := shard.of_requests(keep))])
+
+    def thinned(self, rows: int) -> "Examples":
+        """Every so many requests, to leave about this many rows."""
+        stride = max(-(-len(self) // rows), 1)
+        return self.of_requests(lambda numbers: numbers % stride == 0)
+
+    def of_features(self, names: list[str]) -> "Examples":
+        places = [self.names.index(name) for name in names]
+        return replace(self, shards=[shard.of_columns(places) for shard in self.shards], names=names)
+
+    def matrix(self) -> Array:
+        return np.concatenate([shard[:] for shard in self.shards])
+
+    def targets(self) -> Targets:
+        labels, weights = (np.concatenate([own.column(name) for own in self.shards]) for name in ("labels", "weights"))
+        sizes = np.concatenate([np.unique(shard.column("requests"), return_counts=True)[1] for shard in self.shards])
+        return Targets(labels, weights, offsets_of(sizes))
+
+    def dataset(self, in_memory: bool, **options: Any) -> lgb.Dataset:
+        return lgb.Dataset(
+            self.matrix() if in_memory else list[lgb.Sequence](self.shards),
+            feature_name=_plain_names(self.names),
+            categorical_feature=[at for at, name in enumerate(self.names) if name in self.categorical],
+            **options,
+        )
+
+
+def _plain_names(names: Sequence[str]) -> list[str]:
+    """LightGBM refuses punctuation and duplicates, and a genre can be any text."""
+    plain = [re.sub(r"[^\w.]", "_", name, flags=re.ASCII) for name in names]
+    return [f"{name}_{at}" if plain.count(name) > 1 else name for at, name in enumerate(plain)]

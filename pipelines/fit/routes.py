@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -51,16 +52,21 @@ class RouteFits:
             save_arrays(folder, route.fit(self.sequences(tier), options, earlier))
         return folder
 
+    def all_fitted(self, routes: Sequence[tuple[type[Route], Options]], tier: int) -> list[Path]:
+        if len(self.timeline.log) >= WORTH_THREADS:
+            # The kernels release the GIL. A route that is carried forward needs other tiers, and so goes alone.
+            with ThreadPoolExecutor(FITS_AT_ONCE) as pool:
+                for job in [pool.submit(self.fitted, *own, tier) for own in routes if not own[0].carries_forward]:
+                    job.result()
+        return [self.fitted(route, options, tier) for route, options in track(routes, "Fitting routes")]
+
     def assemble(self, config: RecallConfig, tier: int, target: Path | None = None) -> Path:
         """One folder with all the routes of `config`, as `load_recall` reads it."""
         target = target or self.folder / f"tier-{tier}{self.branch}"
         shutil.rmtree(target, ignore_errors=True)
         routes = [route_class(name) for name in config.routes]
-        if len(self.timeline.log) >= WORTH_THREADS:
-            with ThreadPoolExecutor(FITS_AT_ONCE) as pool:  # the kernels release the GIL
-                list(pool.map(lambda route: self.fitted(route, options_for(route, config), tier), routes))
-        for route in track(routes, "Fitting routes"):
-            source = self.fitted(route, options_for(route, config), tier)
+        sources = self.all_fitted([(route, options_for(route, config)) for route in routes], tier)
+        for route, source in zip(routes, sources, strict=True):
             shutil.copytree(source, target / route.name, copy_function=lambda old, new: Path(new).hardlink_to(old))
         return target
 

@@ -21,6 +21,7 @@ def record_requests(split: Split, folder: Path) -> None:
     timeline, log = split.timeline, split.timeline.log
     parts = [*(("train", fold) for fold in split.examples), ("valid", split.valid), ("test", split.test)]
     parts += [] if split.stopping is split.valid else [("stopping", split.stopping)]
+    parts += [("catch_up", split.catch_up)] if split.catch_up else []
     requests = pa.concat_tables(_requests(log, part, fold) for part, fold in parts)
     pq.write_table(requests, folder / REQUESTS, compression="zstd")
 

@@ -71,7 +71,8 @@ def _outcome(funnel: Funnel, trees: Trees, varieties: Sequence[Variety], replaye
     ranked = funnel.rank(query, K, Variety())
     items, genres = ranked.candidates.items, query.catalogue.genres
     scores = ranked.ranker_scores if funnel.order == "ranker" else trees(ranked.matrix)
-    nominations = [route.nominate(query, depth) for route in funnel.recall.routes]
+    asked = zip(funnel.recall.routes, ranked.candidates.nominations, strict=True)
+    nominations = [own if len(own) else route.nominate(query, depth) for route, own in asked]  # also the weightless
 
     tops = [nominations[funnel.popularity][:K], items[:K], items[np.argsort(-scores, kind="stable")[:K]], ranked.items]
     tops += [items[arrange(ranked.ranker_scores, genres[items], K, variety)[0]] for variety in varieties]

@@ -76,10 +76,13 @@ class Split:
     stopping: Fold  # the rows on which it stops early
     valid: Fold
     test: Fold
+    catch_up: (
+        Fold | None
+    )  # rows from the test part, for a ranker that learns from the held-out parts once they are judged
 
     @property
     def folds(self) -> list[Fold]:
-        return [*self.examples, self.stopping, self.valid, self.test]
+        return [*self.examples, self.stopping, self.valid, self.test, *filter(None, [self.catch_up])]
 
 
 def split_log(log: Log, config: Config) -> Split:
@@ -87,12 +90,12 @@ def split_log(log: Log, config: Config) -> Split:
     timeline = _timeline(log, config, windows=0 if textbook else config.replay.windows)
     train, seed = timeline.train, config.seed
 
-    def fold(tier: int, budget: int) -> Fold:
+    def fold(tier: int, budget: int, is_test: bool = False) -> Fold:
         rng = np.random.default_rng([seed, tier])
-        # Routes catch up with valid before test, as they will with everything before serving. The ranker never does.
+        # Routes catch up with valid before test, as they will with everything before serving.
         fitted = tier - 1 if config.refit and not textbook else min(tier - 1, train)
         if by_time:
-            requests = Requests.in_order(_requests_by_time(timeline, config, tier, budget, rng))
+            requests = Requests.in_order(_requests_by_time(timeline, config, tier, budget, is_test, rng))
         else:
             requests = Requests.in_order(_requests_by_user(timeline, tier, timeline.stamp(fitted), budget, rng))
         if textbook:
@@ -100,12 +103,14 @@ def split_log(log: Log, config: Config) -> Split:
         return Fold(fitted, requests, seed + tier + 1)
 
     held_out = config.replay.held_out_requests
-    valid, test = fold(train + 1, held_out), fold(train + 2, 3 * held_out)
+    valid, test = fold(train + 1, held_out), fold(train + 2, 3 * held_out, is_test=True)
+    # Under leave-one-out the held-out parts are no newer than train, so they have nothing to teach.
+    catch_up = fold(train + 2, held_out) if by_time and config.refit and not textbook else None
     if textbook:
         examples, stopping = [_whole_part(timeline, train, seed)], _whole_part(timeline, train + 1, seed + 1)
     else:
         examples, stopping = [fold(tier, config.replay.requests // train + 1) for tier in range(1, train + 1)], valid
-    split = Split(timeline, [fold for fold in examples if len(fold.requests)], stopping, valid, test)
+    split = Split(timeline, [fold for fold in examples if len(fold.requests)], stopping, valid, test, catch_up)
     if not (split.examples and len(valid.requests) and len(test.requests)):
         need = "positives at four or more distinct times" if by_time else "users with four or more positives each"
         raise InputError(
@@ -134,11 +139,11 @@ def _timeline(log: Log, config: Config, windows: int) -> Timeline:
 
 
 def _requests_by_time(
-    timeline: Timeline, config: Config, tier: int, budget: int, rng: np.random.Generator
+    timeline: Timeline, config: Config, tier: int, budget: int, is_test: bool, rng: np.random.Generator
 ) -> list[Requests]:
     log, train = timeline.log, timeline.train
     clicks = next_clicks(log, timeline.tiers == tier)
-    if tier == train + 2:
+    if is_test:
         clicks = last_of_each_user(clicks)
     per_user = 2 * config.replay.requests_per_user if tier <= train else config.replay.requests_per_user // 2 + 1
     parts = [fair_sample(log, clicks, budget, per_user, rng)]
@@ -147,12 +152,12 @@ def _requests_by_time(
     ahead = np.flatnonzero((timeline.tiers >= tier) & (timeline.tiers <= max(tier, train)))
     ahead = ahead[np.argsort(log.moments[ahead], kind="stable")]
     reach = len(ahead) if tier > train else int(HORIZON * timeline.known(train).sum()) + 1
-    count = {train + 1: 2, train + 2: 1}.get(tier, OUTLOOKS_PER_WINDOW)
+    count = 1 if is_test else 2 if tier > train else OUTLOOKS_PER_WINDOW
     span = min(int((timeline.tiers == tier).sum()), len(ahead) - reach // 2)
     places = [turn * span // count for turn in range(count if span > 0 else 0)]
     for at in {int(log.moments[ahead[at]]): at for at in places}.values():
         horizon = int(log.moments[ahead[min(at + reach, len(ahead)) - 1]]) + 1
-        share = budget if tier == train + 2 else int(OUTLOOK_SHARE * budget / count) + 1
+        share = budget if is_test else int(OUTLOOK_SHARE * budget / count) + 1
         parts.append(fair_sample(log, outlooks(log, int(ahead[at]), horizon), share, 1, rng))
     return parts
 

@@ -64,7 +64,7 @@ def check_matrices(engine: Engine, sides: Sides) -> Check:
     funnel, found, broken = engine.funnel, defaultdict(list), defaultdict(list)
     queries = (_queries(engine, side) for side in sides)
     for user, offline, online in zip(sides.online.user_ids, *queries, strict=True):
-        for route, items in zip(funnel.recall.routes, funnel.recall.nominations(online), strict=True):
+        for route, items in zip(funnel.recall.routes, funnel.recall(online).nominations, strict=True):
             if not _are_distinct_and_allowed(items, online):
                 broken[f"The route {route.name}"].append(user)
         if broken:

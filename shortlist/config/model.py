@@ -1,5 +1,6 @@
 """Settings that shape a release: the split, recall and the ranker."""
 
+from collections.abc import Collection
 from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +16,7 @@ def _in_utc(when: datetime | date) -> datetime:
 
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 Options = dict[str, float]
+Weights = dict[str, Annotated[float, Field(ge=0)]]
 
 
 def _with_extras(settings: Any, name: str) -> Any:
@@ -58,10 +60,17 @@ class RecallConfig(Section):
     routes: tuple[str, ...] = Field(min_length=1)
     extra_routes: tuple[str, ...] = Field((), exclude=True)
     options: dict[str, Options] = Field(default_factory=dict)  # by route; what is set here is not searched
-    weights: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)  # by route; likewise
+    weights: Weights = Field(default_factory=dict)  # by route; likewise
+    return_weights: Weights = Field(default_factory=dict)  # in place of `weights`, for the first request of a visit
     adapt: bool = True
     candidates: int = Field(200, ge=10, le=2000)
     fusion_offset: float = Field(60, gt=0)
+
+    def weights_for(self, starts_visit: bool) -> Weights:
+        return self.weights | self.return_weights if starts_visit else self.weights
+
+    def without(self, routes: Collection[str]) -> Self:
+        return self.model_copy(update={"routes": tuple(name for name in self.routes if name not in routes)})
 
     @model_validator(mode="before")
     @classmethod

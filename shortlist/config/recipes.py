@@ -16,9 +16,9 @@ RECIPES: dict[str, dict[str, Any]] = {
         "ranker": {"features": FEATURES, "rounds": 200, "learning_rate": 0.12, "early_stop": 20},
     },
     "thorough": {
-        "replay": {"requests": 300_000, "requests_per_user": 48, "held_out_requests": 20_000},
+        "replay": {"requests": 220_000, "requests_per_user": 36, "held_out_requests": 20_000},
         "recall": {"routes": [*ROUTES, "towers"], "options": {"towers": {"effort": 3}}},
-        "ranker": {"features": FEATURES, "rounds": 800, "learning_rate": 0.06, "early_stop": 50},
+        "ranker": {"features": FEATURES, "rounds": 600, "learning_rate": 0.07, "early_stop": 50},
     },
     "classic": {
         "replay": {"negatives": 4},

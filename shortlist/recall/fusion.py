@@ -21,29 +21,30 @@ class Candidates(NamedTuple):
     recalled: int
     fused: Floats
     ranks: Floats  # a row a route, from 0; the depth of the lists where the route did not nominate the item
+    nominations: list[Codes]  # each route's
 
 
 class Recall:
     def __init__(self, routes: Sequence[Route], config: RecallConfig) -> None:
         self.routes = list(routes)
         self.depth = config.candidates
-        weights = [max(config.weights.get(route.name, 1), LAST_RESORT * route.essential) for route in routes]
-        self._nominating = [weight > 0 for weight in weights]
-        self._votes = np.outer(weights, votes_by_rank(config)).astype(np.float32)
+        self._ballots = [_ballot(routes, config, starts_visit) for starts_visit in (False, True)]
 
     def __call__(self, query: Query, extra: Codes = NO_ITEMS) -> Candidates:
-        return self.fuse(self.nominations(query), query, extra)
-
-    def nominations(self, query: Query) -> list[Codes]:
-        """A route without weight only informs the ranker."""
-        asked = zip(self.routes, self._nominating, strict=True)
-        return [route.nominate(query, self.depth) if nominating else NO_ITEMS for route, nominating in asked]
-
-    def fuse(self, nominations: list[Codes], query: Query, extra: Codes = NO_ITEMS) -> Candidates:
+        voters, votes = self._ballots[query.starts_visit]
+        nominations = [route.nominate(query, self.depth) if route else NO_ITEMS for route in voters]
         nominated, sizes = np.concatenate(nominations), np.array([len(items) for items in nominations])
         scratch = slots(len(query.allowed))
-        items = best(*_tally(nominated, sizes, self._votes, scratch), self.depth)
-        return Candidates(*_annotate(items, extra, nominated, sizes, self._votes, scratch))
+        items = best(*_tally(nominated, sizes, votes, scratch), self.depth)
+        return Candidates(*_annotate(items, extra, nominated, sizes, votes, scratch), nominations)
+
+
+def _ballot(routes: Sequence[Route], config: RecallConfig, starts_visit: bool) -> tuple[list[Route | None], Floats]:
+    """Who nominates, and what each rank is worth. A route without weight only informs the ranker."""
+    given = config.weights_for(starts_visit)
+    weights = [max(given.get(route.name, 1), LAST_RESORT * route.essential) for route in routes]
+    voters = [route if weight else None for route, weight in zip(routes, weights, strict=True)]
+    return voters, np.outer(weights, votes_by_rank(config)).astype(np.float32)
 
 
 def votes_by_rank(config: RecallConfig) -> Array:

@@ -14,7 +14,6 @@ class ItemCF(NeighbourRoute):
     name = "itemcf"
     decays = (0, 0.8, 1)
     defaults: ClassVar[Options] = {"decay": 0.9, "neighbours": 100}
-    essential = True  # `similar` rests on it
 
     @classmethod
     def fit(cls, log: Sequences, options: Options, earlier: Arrays | None = None) -> Arrays:

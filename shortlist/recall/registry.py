@@ -48,14 +48,27 @@ def check_recall(config: RecallConfig) -> None:
     names = [route.name for route in routes]
     if Popularity.name not in names or len(set(names)) < len(names):
         raise InputError("`recall.routes` must name each route once, and `popularity`, which keeps lists full.")
-    for name in [*config.options, *config.weights]:
+    for name in [*config.options, *config.weights, *config.return_weights]:
         if name not in names and name not in ROUTES:
             raise InputError(f"`recall` has settings for `{name}`, which is no route. {suggestion(name, names)}")
     for route in routes:
         options_for(route, config)
 
 
+def idle_routes(config: RecallConfig) -> list[str]:
+    """Those that never nominate."""
+    routes = {name: route_class(name) for name in config.routes}
+    return [
+        name
+        for name, route in routes.items()
+        if not route.essential and not any(config.weights_for(kind).get(route.name, 1) for kind in (False, True))
+    ]
+
+
 def load_recall(config: RecallConfig, folder: Path) -> Recall:
     """Maps fitted routes from a folder that has a subfolder for each."""
-    routes = [route_class(name) for name in config.routes]
-    return Recall([route(options_for(route, config), load_arrays(folder / route.name)) for route in routes], config)
+    return Recall([load_route(route_class(name), config, folder) for name in config.routes], config)
+
+
+def load_route(route: type[Route], config: RecallConfig, folder: Path) -> Route:
+    return route(options_for(route, config), load_arrays(folder / route.name))

@@ -8,8 +8,10 @@ import pandas as pd
 import shortlist
 from shortlist.pipelines.evaluate.decide import VARIETIES, VARIETY_BUDGET, decide
 from shortlist.pipelines.replay.outcomes import POPULARITY, RECALL, VARIED
+from shortlist.pipelines.train import Run
 from shortlist.release import Decisions
 from tests.logs import SMALL, START, make_workspace
+from tests.runs import prepared_in
 
 
 def make_news(rng, users=150, articles=300, clicks=5000):
@@ -28,9 +30,24 @@ def test_on_news_popularity_is_short_lived_and_idle_routes_leave_the_release(tmp
     recall = trained.release.config.recall
     assert recall.options["popularity"]["half_life_days"] <= 1
     assert max(recall.weights, key=recall.weights.get) == "popularity"
-    assert "ridge" in trained.report["dropped_routes"]
-    assert {route.name for route in trained.release.routes.iterdir()} == set(recall.routes)
-    assert not any(name.startswith("ridge.") for name in trained.report["ranker"]["gain"])
+    assert "ease" in trained.report["dropped_routes"]
+    assert {route.name for route in trained.release.routes.iterdir()} == {*recall.routes, "itemcf"}
+    assert "itemcf" not in recall.routes and shortlist.Recommender.open(folder).session.engine.itemcf
+    assert not any(name.startswith("ease.") for name in trained.report["ranker"]["gain"])
+
+
+def test_a_visit_starts_from_what_is_hot_and_goes_on_by_sequence(tmp_path):
+    """Each visit opens with an article of the day, jumps into an archive, and walks on from there."""
+    rng, rows = np.random.default_rng(0), []
+    for hour in range(3000):
+        user, first = rng.integers(400), rng.integers(600)
+        walk = [f"news-{hour // 24}", *(f"archive-{(first + step) % 600}" for step in range(4))]
+        rows += [(user, item, START + pd.Timedelta(hours=hour, minutes=at)) for at, item in enumerate(walk)]
+    folder = make_workspace(tmp_path, pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp"]), attributes=False)
+    run = Run(prepared_in(folder, SMALL | {"replay.held_out_requests": 1500, "recall.candidates": 20}))
+    run.adapt_recall()
+    within, at_start = (run.config.recall.weights_for(starts_visit) for starts_visit in (False, True))
+    assert max(at_start, key=at_start.get) == "popularity" != max(within, key=within.get)
 
 
 def test_on_sequences_a_sequence_route_leads_and_variety_stays_cheap(trained):

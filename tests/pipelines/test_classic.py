@@ -25,7 +25,7 @@ def rows(tmp_path_factory):
     parts = {}
     for part, folders, fold in (("train", train, run.split.examples[0]), ("valid", valid, run.split.stopping)):
         found = rows_in(folders)
-        parts[part] = pd.DataFrame(found["matrix"], columns=run.assembler().names).assign(
+        parts[part] = pd.DataFrame(found["matrix"], columns=train.names).assign(
             user_id=run.timeline.log.user_ids.take(fold.requests.users[found["requests"]]).to_pylist(),
             item_id=item_ids_of(run.release)[found["items"]],
             label=found["labels"],

@@ -32,7 +32,8 @@ def tampered(events, since):
 
 def fitted_on(folder, events, settings):
     run, examples = replayed_in(make_workspace(folder, events), settings | CUTS)
-    run.fit_ranker(examples)
+    run.fit_ranker(*examples)
+    run.teach_ranker(examples[1])
     return [rows_in(part) for part in examples], trees_of(run.release)
 
 
@@ -72,7 +73,7 @@ def test_no_label_is_in_its_own_history_item_features_or_routes(tmp_path, kind, 
     times = events.timestamp.dt.as_unit("us").astype("int64").to_numpy()
     order = np.arange(len(events)) if ties else times
 
-    for fold in (*run.split.examples, run.split.valid, run.split.test):
+    for fold in (*run.split.examples, run.split.valid, run.split.test, *filter(None, [run.split.catch_up])):
         fitted = np.isin(events.index, run.fits.sequences(fold.fitted).ratings)
         (shard,) = shards_of(run.release, run.config, run.timeline.log, fold.requests, workers=1)
         for at, query, wanted in shard.replay():

@@ -1,5 +1,7 @@
 """Whole training runs: what they repeat exactly, what they refuse to serve, and what they leave behind."""
 
+import lightgbm
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -10,7 +12,7 @@ from shortlist.cli.figures import print_report
 from shortlist.pipelines import train as pipeline
 from shortlist.ranking.trees import compile_trees
 from shortlist.workspace import Workspace
-from tests.logs import LEAVE_ONE_OUT, SMALL, START, VARIANTS, make_events, make_noise, make_workspace
+from tests.logs import LEAVE_ONE_OUT, SMALL, START, VARIANTS, make_events, make_items, make_noise, make_workspace
 from tests.runs import learnt_by, prepared_in
 
 
@@ -107,4 +109,17 @@ def test_refit_decides_whether_statistics_and_routes_learn_from_held_out_events(
         assert catalogue.stats[:, EVENT_COUNT].sum() == expected
     own, other = learnt_by(refitted), learnt_by(train_only)
     assert own["routes"] != other["routes"]
-    assert own["trees"] == other["trees"]
+    assert own["report"]["ranker"] == other["report"]["ranker"]
+    assert lightgbm.Booster(model_file=train_only.model_file).num_trees() == other["report"]["ranker"]["trees"]
+
+
+def test_the_ranker_catches_up_with_a_habit_that_only_the_held_out_events_show(tmp_path):
+    """Choices are random at first. In the last fifth of the log everyone takes recent items, as their `year` tells."""
+    events, items = make_noise(users=1000, items=400, per_user=12), make_items(400)
+    late = events.timestamp > events.timestamp.quantile(0.8)
+    events.loc[late, "item_id"] = np.random.default_rng(1).choice(items.item_id[items.year >= 2012], late.sum())
+    shortlist.init(events.drop(columns="rating"), items, workspace=tmp_path)
+    settings = SMALL | {"events.repeats": False, "replay.held_out_requests": 1000, "ranker.features": ["profiles"]}
+    reports = [shortlist.train(tmp_path, settings | {"refit": refit}, force=True).report for refit in (False, True)]
+    without, with_valid = (report["test"]["next_click"]["gauc"] for report in reports)
+    assert with_valid > 0.7 > without

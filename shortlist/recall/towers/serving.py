@@ -71,6 +71,7 @@ class Towers(Route):
             new = items >= len(fitted)
             terms = query.catalogue.terms
             vectors[new] = item_tower(self.arrays["id_vectors"], self.arrays["term_vectors"], terms, items[new])
+            vectors[new] += self.arrays["newcomer_vector"]
         return vectors
 
 

@@ -25,6 +25,7 @@ IN_FLIGHT = 2
 ADAM = optax.scale_by_adam(b2=0.98)
 SMALL_WEIGHT_BOOST = 3  # gains and attention biases have further to travel than the entries of a matrix
 INITIAL_SPREAD = 0.02
+RARE_SHARE = 0.2  # of the items with events: those that a new item is taken to resemble
 
 compiled = partial(jax.jit, compiler_options={"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512})
 
@@ -44,9 +45,11 @@ def train(log: Sequences, effort: float, earlier: Arrays | None) -> Arrays:
             pending.append((items, job, schedule.pace(step)))
         for lesson in pending:
             learner.learn(*lesson)
+    newcomer = learner.place_newcomers(log.item_events)
     return {
         **{name: np.array(values) for name, values in learner.weights.items()},
         "id_vectors": learner.ids.vectors,
+        "newcomer_vector": newcomer,
         "term_vectors": learner.terms.vectors,
         "item_vectors": learner.embed(np.arange(log.item_count, dtype=np.int32)),
         "events_learnt": np.array([len(log.items)]),
@@ -74,6 +77,14 @@ class Learner:
 
     def embed(self, items: Codes) -> Floats:
         return item_tower(self.ids.vectors, self.terms.vectors, self.item_terms, items)
+
+    def place_newcomers(self, item_events: Array) -> Floats:
+        """An item without events was never a wrong answer. Left at zero, it would outscore those that were."""
+        known = item_events > 0
+        rare = known & (item_events <= np.quantile(item_events[known], RARE_SHARE))
+        typical: Floats = self.ids.vectors[rare].mean(axis=0)
+        self.ids.vectors[~known] = typical
+        return typical
 
     def dropout(self) -> tuple[Array, Floats]:
         """Random bytes for the events and the users of a batch, and the share of each to drop."""

@@ -1,0 +1,31 @@
+"""Drops the routes that have no say in the candidates, and that a small pilot ranker finds no use for."""
+
+import numpy as np
+
+from shortlist.arrays import Array
+from shortlist.config import Config
+from shortlist.config.model import RecallConfig
+from shortlist.pipelines.fit.datasets import Examples
+from shortlist.pipelines.fit.ranker import grow, with_ranker
+from shortlist.recall.registry import idle_routes, route_class
+
+PILOT = {"rounds": 60, "learning_rate": 0.2}
+PILOT_ROWS, JUDGED_ROWS = 400_000, 120_000
+LEAST_HARM = 0.003  # the rise in valid loss when a route's features are shuffled; gain on train would reward noise
+
+
+def useful_routes(config: Config, train: Examples, valid: Examples) -> RecallConfig:
+    idle, valid = idle_routes(config.recall), valid.thinned(JUDGED_ROWS)
+    if not idle or not len(valid):
+        return config.recall
+    pilot = grow(with_ranker(config, PILOT), train.thinned(PILOT_ROWS))[0]
+    matrix, targets = valid.matrix(), valid.targets()
+    shuffled = matrix[np.random.default_rng(config.seed).permutation(len(matrix))]
+    owners = np.array([name.partition(".")[0] for name in valid.names])
+
+    def loss(rows: Array) -> float:
+        return targets.loss(np.asarray(pilot.predict(rows, raw_score=True)))[0]
+
+    intact = loss(matrix)
+    harms = {name: loss(np.where(owners == route_class(name).name, shuffled, matrix)) - intact for name in idle}
+    return config.recall.without([name for name, harm in harms.items() if harm < LEAST_HARM])
