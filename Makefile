@@ -39,7 +39,7 @@ bench-quality: $(INSTALLED)  ## NDCG@10 on the public logs under DATA=; ARGS="--
 
 EVENTS ?= 250000
 bench-scale: $(INSTALLED)  ## Train and serve a generated log: EVENTS=25000000, and ROBOT=1000000 for a robot
-	"$(BIN)/python" -m benchmarks.scale.run $(EVENTS) --robot $(or $(ROBOT),0)
+	"$(BIN)/python" -m benchmarks.scale.run $(EVENTS) --robot $(or $(ROBOT),0) $(ARGS)
 
 # The demo step by step, with the plain Feast command line: make prepare apply materialize train score
 

@@ -1,6 +1,6 @@
 # data/prepared links to the release that was prepared last. Both stores find their files beside its registry.
 project: shortlist
-provider: local
+provider: shortlist.feature_repo.stores.provider.BulkProvider
 registry: ../data/prepared/features/registry.db
 offline_store:
   type: shortlist.feature_repo.stores.offline.AsofOfflineStore

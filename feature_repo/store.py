@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, cast
 
@@ -16,11 +15,11 @@ from feast.types import from_feast_to_pyarrow_type
 from shortlist.columns import ITEM, USER
 from shortlist.errors import StoreError
 from shortlist.feature_repo.names import ITEM_VIEWS, SERVICE, USER_VIEWS
-from shortlist.feature_repo.stores.online import EPOCH, MICROSECOND, Layout, ReleaseOnlineStore
-from shortlist.feature_repo.stores.rows import Row, Rows, digest
-from shortlist.feature_repo.stores.values import to_bytes
+from shortlist.feature_repo.stores.online import Layout, ReleaseOnlineStore
+from shortlist.feature_repo.stores.rows import Row, Rows
 from shortlist.feature_repo.template import STORE_FILE, TEMPLATE
 from shortlist.feature_repo.views import declare
+from shortlist.inputs.times import EPOCH, MICROSECOND
 from shortlist.release import Release
 
 Columns = dict[str, list[Any]]
@@ -45,10 +44,6 @@ class Store:
         service = self.feast.get_feature_service(SERVICE)
         self.views = {own.name: self.feast.get_feature_view(own.name) for own in service.feature_view_projections}
         self.layouts = {name: Layout.of(view) for name, view in self.views.items()}
-        self._kinds = {
-            name: [field.dtype.to_value_type() for field in sorted(view.features, key=lambda field: field.name)]
-            for name, view in self.views.items()
-        }
 
     @property
     def rows(self) -> Rows:
@@ -68,15 +63,6 @@ class Store:
             expected, found = pc.count_distinct(keys).as_py(), self.rows.count(layout.prefix)
             if found < expected:
                 raise StoreError(f"The online store holds {found:,} of the {expected:,} keys of {view}. Try again.")
-
-    def encode(self, view: str, ids: Sequence[str], columns: Mapping[str, Sequence[Any]], stamp: int) -> list[Row]:
-        """Rows for `rows.write`. Unlike `write_to_online_store`, that can change several views in one step."""
-        layout, kinds = self.layouts[view], self._kinds[view]
-        values = zip(*(columns[feature] for feature in layout.features), strict=True)
-        return [
-            Row(layout.prefix + digest(entity), stamp, to_bytes(kinds, own))
-            for entity, own in zip(ids, values, strict=True)
-        ]
 
     def deletions(self, user: bytes) -> list[Row]:
         """Rows that delete the user with this digest."""

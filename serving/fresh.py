@@ -81,7 +81,7 @@ class Update:
         return np.array([known.get(item) or new.setdefault(item, size + len(new)) for item in ids], np.int32)
 
     def _write(self, view: str, ids: Sequence[str], columns: Columns) -> None:
-        self.rows += self.retrieval.store.encode(view, ids, columns, self.stamp)
+        self.rows += self.retrieval.store.layouts[view].encode(ids, columns, [self.stamp] * len(ids))
 
 
 def changed_profile(row: Mapping[str, Any], attributes: Mapping[str, Any], schema: pa.Schema) -> dict[str, Any]:

@@ -1,30 +1,24 @@
 """Recommendations from the served release, and the writes that move them."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
-import pyarrow as pa
-from pydantic import ValidationError
 
 from shortlist.arrays import Array, Codes, Mask
 from shortlist.catalogue import UNKNOWN_ITEM
-from shortlist.columns import ITEM, TIME
+from shortlist.columns import ITEM
 from shortlist.errors import InputError, StoreError, UnknownItemError
 from shortlist.feature_repo.stores.rows import digest
 from shortlist.funnel import Laps
 from shortlist.inputs.ids import id_text
-from shortlist.inputs.names import printable, quoted, slug
-from shortlist.inputs.tables import to_arrow
-from shortlist.inputs.times import time_column
 from shortlist.query import Query
-from shortlist.rules import Condition
 from shortlist.serving import browse, limits, writes
-from shortlist.serving.answers import Answer, Explanation, Listing, Receipt, Recommendation, SampledUser
+from shortlist.serving.answers import Answer, Explanation, Listing, Receipt, SampledUser
+from shortlist.serving.arguments import Filters, Id, When, check_explained, limits_of, microseconds_of
 from shortlist.serving.engine import Engine, Limits, joined, source_of
 from shortlist.serving.erasure import erase_everywhere
 from shortlist.serving.explain import explanations, trace
@@ -32,10 +26,6 @@ from shortlist.serving.journal import Journal
 from shortlist.serving.served_lists import ServedLists
 from shortlist.serving.session import Session
 from shortlist.similar import similar_items
-
-Id = str | int | float
-When = datetime | str | int | float
-Filters = Mapping[str, Condition | Mapping[str, Any]]
 
 
 class Recommender:
@@ -78,8 +68,8 @@ class Recommender:
         """The best `k` items for a user, or for a visitor who has just touched the items of `history`, oldest first."""
         limits.check_number("k", k, 1, limits.MAX_K)
         limits.check_number("offset", offset, 0, limits.MAX_OFFSET)
-        _check_explained(explain, k)
-        engine, own = self.session.engine, _limits(exclude, filters)
+        check_explained(explain, k)
+        engine, own = self.session.engine, limits_of(exclude, filters)
         with engine.live.lock:
             query = self._query(engine, user_id, history, timestamp, own, laps)
             if query is None:
@@ -109,19 +99,15 @@ class Recommender:
     ) -> Answer:
         """Ranks the caller's own candidates, seen and unknown ones too. Only hidden and blocked items are left out."""
         limits.check_size("items", items, limits.MAX_CANDIDATES)
-        _check_explained(explain, len(items))
+        check_explained(explain, len(items))
         engine = self.session.engine
-        known = engine.catalogue.codes  # an id that is in the catalogue is spelt right already
-        ids = list({item if type(item) is str and known.get(item) else id_text(item): None for item in items})
         with engine.live.lock:
             query = self._query(engine, user_id, history, timestamp, Limits(), laps)
-            ids, codes = self._permitted(engine, ids)
+            ids, codes = self._permitted(engine, items)
             ranked = engine.funnel.score(query or engine.query(engine.visitor([]), None, None), codes)
             order = np.argsort(-ranked.scores, kind="stable")
-            titles, source = engine.catalogue.titles, source_of(query) if query else "fallback"
-            best_first = zip(order.tolist(), ranked.scores[order].tolist(), codes[order].tolist(), strict=True)
-            entries = [Recommendation(ids[at], score, titles[code]) for at, score, code in best_first]
-            answer = Answer(entries, engine.release.id, source)
+            entries = engine.entries(codes[order], ranked.scores[order], [ids[at] for at in order.tolist()])
+            answer = Answer(entries, engine.release.id, source_of(query) if query else "fallback")
         if explain and query:
             _attach(answer, explanations(engine, query, ranked, ranked.places[order]))
         return self._logged(user_id, answer)
@@ -131,7 +117,7 @@ class Recommender:
     ) -> Answer:
         """The `k` items most like one item."""
         limits.check_number("k", k, 1, limits.MAX_K)
-        engine, own, item = self.session.engine, _limits(exclude, filters), id_text(item_id)
+        engine, own, item = self.session.engine, limits_of(exclude, filters), id_text(item_id)
         with engine.live.lock:
             with contextlib.suppress(StoreError):  # what is in memory will do
                 self.session.sync(engine)
@@ -231,7 +217,7 @@ class Recommender:
         if user_id is not None and history is not None:
             raise InputError("Give `user_id` or `history`, not both. Record a known user's events instead.")
         limits.check_size("history", () if history is None else history, limits.MAX_HISTORY)
-        start, time = perf_counter(), None if timestamp is None else _microseconds(timestamp)
+        start, time = perf_counter(), None if timestamp is None else microseconds_of(timestamp)
         try:
             self.session.sync(engine)
         except StoreError:
@@ -253,8 +239,12 @@ class Recommender:
         hidden = self.session.newly_hidden(engine)
         return engine.allowed(Limits([*own.exclude, *hidden], own.filters) if hidden else own)
 
-    def _permitted(self, engine: Engine, ids: list[str]) -> tuple[list[str], Codes]:
+    def _permitted(self, engine: Engine, items: Sequence[Id]) -> tuple[list[str], Codes]:
+        ids = list(dict.fromkeys(item if type(item) is str else id_text(item) for item in items))
         codes = engine.catalogue.codes_of(ids)
+        if not codes.all():  # an id that the catalogue holds is spelt right already
+            ids = list(dict.fromkeys(map(id_text, ids)))
+            codes = engine.catalogue.codes_of(ids)
         barred = engine.catalogue.hidden[codes]
         if named := {*engine.blocklist, *self.session.newly_hidden(engine)}:
             barred |= np.array([item in named for item in ids], bool)
@@ -279,31 +269,5 @@ def warm_up(engine: Engine) -> None:
         engine.live.rehearse()
 
 
-def _check_explained(explain: bool, count: int) -> None:
-    if explain and count > limits.MAX_EXPLAINED:
-        raise InputError(f"`explain` covers at most {limits.MAX_EXPLAINED} items, not {count:,}. Ask for fewer.")
-
-
 def _attach(answer: Answer, found: Sequence[Explanation]) -> None:
     answer[:] = [entry._replace(explanation=own) for entry, own in zip(answer, found, strict=True)]
-
-
-def _limits(exclude: Sequence[Id], filters: Filters | None) -> Limits:
-    limits.check_size("exclude", exclude, limits.MAX_EXCLUDED)
-    limits.check_size("filters", filters or (), limits.MAX_FILTERS)
-    try:
-        conditions = {slug(printable(name)): Condition.model_validate(own) for name, own in (filters or {}).items()}
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(
-            f"Bad filter ({'.'.join(map(str, fault['loc']))}: {fault['msg']}). Write each as in "
-            '{"genres": {"any_of": ["Drama"]}}, with any_of, all_of, none_of, at_least or at_most.'
-        ) from None
-    return Limits([id_text(item) for item in exclude], conditions)
-
-
-def _microseconds(timestamp: When) -> int:
-    (time,) = time_column(to_arrow([{TIME: timestamp}])[TIME], now=writes.now()).cast(pa.int64()).to_pylist()
-    if time is None:
-        raise InputError(f"`timestamp` must be a datetime, ISO 8601 text or epoch time, not {quoted(timestamp)}.")
-    return int(time)

@@ -1,6 +1,7 @@
 """Every item's features, held in arrays: loaded from Feast in bulk, then patched as items change."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,7 +83,7 @@ class Catalogue:
         return len(self.ids)
 
     def codes_of(self, ids: Iterable[str]) -> Codes:
-        return np.array([self.codes.get(item, UNKNOWN_ITEM) for item in ids], np.int32)
+        return np.fromiter(map(self.codes.get, ids, repeat(UNKNOWN_ITEM)), np.int32)
 
     def extend(self, ids: Sequence[str]) -> None:
         """Appends blank items. Storage grows in strides, so one new item does not copy all the others."""

@@ -4,12 +4,14 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shortlist.arrays import Array
+Array = NDArray[Any]  # not imported from `arrays`, which would load Numba for `init`
 
 
 def save_arrays(folder: Path, arrays: Mapping[str, Array]) -> None:
@@ -40,11 +42,12 @@ def flush(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write. Readers, and a crash, find either the old file or the whole new one."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield draft
         flush(draft)
         draft.replace(path)
         flush(path.parent)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # mostly, it is gone already
+            draft.unlink()

@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,7 +42,8 @@ class Workspace:
         return sealed[name]
 
     def new_release(self) -> Release:
-        name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        now = datetime.now(UTC)
+        name = f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 16:04x}"  # so that ids sort by age
         (self._releases / name).mkdir(parents=True)
         return Release(self._releases / name)
 

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import http.client
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,15 +11,20 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 import shortlist
-from benchmarks.scale.generate import BEST_NDCG, EVENTS_PER_USER, generate
+from benchmarks.scale.generate import BEST_NDCG, generate
+from benchmarks.speed.timing import Calls, side_by_side
+from shortlist.recall.towers import Towers
 from shortlist.release import Manifest
+from shortlist.serving.browse import sample_users
+from shortlist.serving.engine import Engine
 from shortlist.workspace import Workspace
 
 SHORTLIST = str(Path(sys.executable).with_name("shortlist"))
-REQUESTS = 1000
+REQUESTS, SEARCHES = 1000, 200
 
 
 def main() -> None:
@@ -28,6 +32,7 @@ def main() -> None:
     parser.add_argument("events", type=int)
     parser.add_argument("--robot", type=int, default=0, help="events of one further user")
     parser.add_argument("--set", action="append", default=[], dest="settings", metavar="KEY=VALUE")
+    parser.add_argument("--beside", type=Path, help="another trained workspace, whose requests are timed in turn")
     options = parser.parse_args()
     Path("data").mkdir(exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=f"scale-{options.events}-", dir="data")).resolve()
@@ -47,7 +52,7 @@ def main() -> None:
         flush=True,
     )
     print(f"A server is ready after {seconds_until_ready(folder):.1f} s", flush=True)
-    print(f"The median request takes {1000 * median_request(folder, options.events // EVENTS_PER_USER):.2f} ms")
+    print_requests(folder, options.beside)
 
 
 def make_workspace(folder: Path, events: int, robot_events: int) -> None:
@@ -103,15 +108,31 @@ def seconds_until_ready(folder: Path) -> float:
     sys.exit("The server stopped before it was ready.")
 
 
-def median_request(folder: Path, users: int) -> float:
+def print_requests(folder: Path, beside: Path | None) -> None:
     """In this process, without HTTP."""
-    recommender, seconds = shortlist.Recommender.open(folder), []
-    recommender.warm_up()
-    for user in range(0, users, max(users // REQUESTS, 1)):
-        start = time.perf_counter()
-        recommender.recommend(str(user))
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
+    recommenders = [shortlist.Recommender.open(own) for own in (folder, beside) if own]
+    users = [
+        [user.user_id for user in sample_users(own.session.engine.live.retrieval, REQUESTS)] for own in recommenders
+    ]
+    own, *other = side_by_side(*(Calls(one.recommend, ids) for one, ids in zip(recommenders, users, strict=True)))
+    ratio = f", {own.median / other[0].median:.1f} times one in {beside}" if other else ""
+    print(f"The median request takes {1000 * own.median:.2f} ms{ratio}")
+    engine = recommenders[0].session.engine
+    print(f"Routes: {', '.join(engine.config.recall.routes)}")
+    for route in engine.funnel.recall.routes:
+        if isinstance(route, Towers) and "index" in route.arrays:
+            print(f"Faiss finds {overlap(engine, route, users[0][:SEARCHES]):.1%} of an exact search's top 200")
+
+
+def overlap(engine: Engine, towers: Towers, user_ids: list[str]) -> float:
+    shares = []
+    for user in engine.live.users(user_ids):
+        query = engine.query(user, None, None)
+        found = towers.nominate(query, 200)
+        scores = towers.arrays["item_vectors"] @ query.memo[towers.name]
+        exact = np.argpartition(np.where(query.allowed[: len(scores)], -scores, np.inf), 200)[:200]
+        shares.append(np.isin(exact, found).mean())
+    return float(np.mean(shares))
 
 
 if __name__ == "__main__":

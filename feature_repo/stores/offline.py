@@ -56,7 +56,7 @@ class Source:
         table = pa.concat_tables(file.read(columns=names) for file in self._files)
         rows = np.arange(len(table))
         precedence = pc.rank(table[self._created], tiebreaker="first") if self._created else rows
-        columns = {"time": _microseconds(table[self._time]), "row": rows, "precedence": precedence}
+        columns = {"time": microseconds(table[self._time]), "row": rows, "precedence": precedence}
         return pa.table({f"key{at}": table[key] for at, key in enumerate(keys)} | columns)
 
     def take(self, columns: Sequence[str], rows: Array) -> pa.Table:
@@ -120,7 +120,7 @@ class AsofOfflineStore(OfflineStore):
 
         def run() -> pa.Table:
             result = pa.Table.from_pandas(entity_df, preserve_index=False).replace_schema_metadata()
-            times = _microseconds(pa.array(pd.to_datetime(entity_df[time_column], utc=True)))
+            times = microseconds(pa.array(pd.to_datetime(entity_df[time_column], utc=True)))
             for view in feature_views:
                 name, aliases = view.projection.name_to_use(), view.projection.join_key_map
                 keys = [column.name for column in view.entity_columns]
@@ -169,7 +169,7 @@ class AsofOfflineStore(OfflineStore):
         Source(config, data_source)
 
 
-def _microseconds(times: pa.Array) -> pa.Array:
+def microseconds(times: pa.Array) -> pa.Array:
     """Plain integers, so that no time zone comes into the join. A time without a zone is UTC."""
     return times.cast(pa.timestamp("us", times.type.tz), safe=False).cast(pa.int64())
 
@@ -214,7 +214,7 @@ def _pull(
 ) -> RetrievalJob:
     def run() -> pa.Table:
         source = Source(config, data_source)
-        first, last = _microseconds(pa.array([start or datetime.min, end or datetime.max])).to_pylist()  # noqa: DTZ901
+        first, last = microseconds(pa.array([start or datetime.min, end or datetime.max])).to_pylist()  # noqa: DTZ901
         group = ", ".join(f"key{at}" for at in range(len(keys))) if latest else "row"
         with _connect(config) as database:
             database.register("stored", source.index(keys))

@@ -5,12 +5,12 @@ running `feast materialize` again undoes no fresh event.
 """
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from feast import Entity, FeatureService, FeatureView, RepoConfig
+from feast import Entity, FeatureService, FeatureView, RepoConfig, ValueType
 from feast.errors import FeatureViewNotFoundException
 from feast.infra.key_encoding_utils import serialize_entity_key
 from feast.infra.online_stores.online_store import OnlineStore
@@ -23,10 +23,9 @@ from feast.repo_config import FeastConfigBaseModel
 
 from shortlist.feature_repo.stores.location import features_folder
 from shortlist.feature_repo.stores.rows import Row, Rows, digest, open_rows
+from shortlist.feature_repo.stores.values import to_bytes
+from shortlist.inputs.times import EPOCH, MICROSECOND, epoch_microseconds
 from shortlist.release import Release
-
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-MICROSECOND = timedelta(microseconds=1)
 
 
 class ReleaseOnlineStoreConfig(FeastConfigBaseModel):
@@ -40,12 +39,22 @@ class Layout(NamedTuple):
 
     view: str
     features: list[str]
+    kinds: list[ValueType]
     prefix: bytes
 
     @classmethod
     def of(cls, view: FeatureView) -> "Layout":
-        features = sorted(field.name for field in view.features)
-        return cls(view.name, features, f"{view.name}:{zlib.crc32(' '.join(features).encode()):08x}:".encode())
+        fields = sorted(view.features, key=lambda field: field.name)
+        features, kinds = [field.name for field in fields], [field.dtype.to_value_type() for field in fields]
+        return cls(view.name, features, kinds, f"{view.name}:{zlib.crc32(' '.join(features).encode()):08x}:".encode())
+
+    def encode(self, ids: Sequence[str], columns: Mapping[str, Sequence[Any]], stamps: Iterable[int]) -> list[Row]:
+        """Rows for `Rows.write`. Unlike `write_to_online_store`, that can change several views in one step."""
+        values = zip(*(columns[feature] for feature in self.features), strict=True)
+        return [
+            Row(self.prefix + digest(entity), stamp, to_bytes(self.kinds, own))
+            for entity, own, stamp in zip(ids, values, stamps, strict=True)
+        ]
 
 
 class RowResponse(OnlineResponse):
@@ -97,7 +106,7 @@ class ReleaseOnlineStore(OnlineStore):
         rows = [
             Row(
                 layout.prefix + _digest_of(key),
-                (time.replace(tzinfo=time.tzinfo or UTC) - EPOCH) // MICROSECOND,
+                epoch_microseconds(time),
                 RepeatedValue(val=[values.get(name, Value()) for name in layout.features]).SerializeToString(),
             )
             for key, values, time, _ in data

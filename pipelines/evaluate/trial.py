@@ -19,7 +19,7 @@ from shortlist.feature_repo.store import Store
 from shortlist.metrics import bootstrap
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.fit.routes import RouteFits
-from shortlist.pipelines.ingest.sources import ITEMS, USERS
+from shortlist.pipelines.ingest.file_names import ITEMS, USERS
 from shortlist.pipelines.prepare.feature_rows import FeatureRows
 from shortlist.pipelines.prepare.prepare import Prepared
 from shortlist.pipelines.replay.outcomes import UNVARIED, Model, outcomes_of

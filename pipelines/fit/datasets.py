@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,6 @@ class ShardRows(lgb.Sequence):
 
     def __init__(self, folder: Path, columns: Array, rows: Array) -> None:
         self.folder, self._columns, self._rows = folder, columns, rows
-        self._matrix: Array | None = None
 
     def column(self, name: str) -> Array:
         column: Array = load_arrays(self.folder)[name][self._rows]
@@ -38,11 +38,18 @@ class ShardRows(lgb.Sequence):
         return len(self._rows)
 
     def __getitem__(self, rows: Any) -> Array:
-        matrix = load_arrays(self.folder)["matrix"] if self._matrix is None else self._matrix
-        values: Array = matrix[self._rows[rows]].take(self._columns, axis=-1)
-        # LightGBM first samples single rows, as float64, and then reads batches. Unmapping hands the pages back.
-        self._matrix = None if isinstance(rows, slice) else matrix
-        return values if isinstance(rows, slice) else values.astype(np.float64)
+        """LightGBM first samples single rows, as float64, and then reads batches."""
+        values: Array = _mapped_matrix(self.folder)[self._rows[rows]].take(self._columns, axis=-1)
+        if not isinstance(rows, slice):
+            return values.astype(np.float64)
+        _mapped_matrix.cache_clear()
+        return values
+
+
+@lru_cache(maxsize=1)
+def _mapped_matrix(folder: Path) -> Array:
+    """One at a time, since unmapping hands the pages back."""
+    return load_arrays(folder)["matrix"]
 
 
 class Targets(NamedTuple):

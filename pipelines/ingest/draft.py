@@ -1,8 +1,9 @@
 """Works out the settings for a log and its tables, and a reason for each."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +41,11 @@ class Draft:
 
     def complete(
         self, given_roles: Mapping[str, str | None], database: duckdb.DuckDBPyConnection, scratch: Path
-    ) -> None:
+    ) -> Survey:
         events = self.sections["events"]
-        head = self._head("events")
-        roles = self._read_columns(head, given_roles)
+        with closing(self._batches("events")) as batches:
+            head = self._head("events", batches)
+            roles = self._read_columns(head, batches, given_roles)
         others = [name for name in head.table.column_names if name not in roles.values()]
         self.left_out["events"] = dict.fromkeys(others, "describes the event, not its item or user")
         without_table = [key for key, section in _SECTIONS.items() if section not in self.sections]
@@ -61,20 +63,21 @@ class Draft:
                 self._describe_event_rows(key, survey.one_row_each(key, owned), head)
         if not without_table:
             self.left_out["events"] = dict.fromkeys(self.left_out["events"], "attributes come from the two tables")
+        return survey
 
-    def _batches(self, section: str) -> Iterator[Rows]:
+    def _batches(self, section: str) -> Generator[Rows, None, None]:
         settings = self.sections[section]
-        return read_rows(table_files(settings["path"], self.workspace), settings.get("encoding"))
+        yield from read_rows(table_files(settings["path"], self.workspace), settings.get("encoding"))
 
-    def _head(self, section: str) -> Rows:
-        for rows in self._batches(section):
+    def _head(self, section: str, batches: Iterator[Rows]) -> Rows:
+        for rows in batches:
             if rows.table.num_rows:
                 return rows
             for line, reason in rows.malformed.items():
                 raise InputError(f"{rows.file}, line {line}: {reason}. No row matches the header, so correct that.")
         raise InputError(f"{self.sections[section]['path']} has no rows. Export it again, with a header and data.")
 
-    def _read_columns(self, head: Rows, given: Mapping[str, str | None]) -> dict[str, str]:
+    def _read_columns(self, head: Rows, rest: Iterator[Rows], given: Mapping[str, str | None]) -> dict[str, str]:
         events = self.sections["events"]
         parts = len(table_files(events["path"], self.workspace))
         with naming_file(
@@ -83,7 +86,7 @@ class Draft:
             roles = guess_roles(head.table, given, events.get("time_format"))
         events |= roles
         if "time_format" not in events:
-            tables = (rows.table for rows in self._batches("events"))
+            tables = (rows.table for rows in chain([head], rest))
             times = (table[name] for table in tables if (name := find_column(table.column_names, roles["time"])))
             with naming_file(events["path"]):
                 if time_format := guess_time_format(roles["time"], times):
@@ -136,7 +139,7 @@ class Draft:
 
     def _describe_table(self, key: str, survey: Survey) -> None:
         section = _SECTIONS[key]
-        head = self._head(section)
+        head = self._head(section, self._batches(section))
         sample = head.table.slice(0, 50_000)
         with naming_file(head.file):
             self.sections[section]["id"] = own_id = self._id_column(key, sample, survey)

@@ -1,5 +1,6 @@
 """From the files that the settings name to events.parquet, items.parquet and users.parquet."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -20,16 +21,10 @@ from shortlist.inputs.names import listing, printable, quoted
 from shortlist.inputs.output import table_writer, write_table
 from shortlist.inputs.tables import naming_file
 from shortlist.inputs.times import EPOCH
-from shortlist.pipelines.ingest.log import read_log
+from shortlist.pipelines.ingest.file_names import EVENTS, ITEMS, SET_ASIDE, USERS
+from shortlist.pipelines.ingest.log import Batches, read_log
 from shortlist.pipelines.ingest.profiles import Profiles
 from shortlist.pipelines.ingest.set_aside import SET_ASIDE_SCHEMA, SetAside
-
-EVENTS_FILE, ITEMS_FILE, USERS_FILE, SET_ASIDE_FILE = (
-    "events.parquet",
-    "items.parquet",
-    "users.parquet",
-    "set_aside.csv",
-)
 
 
 @dataclass(frozen=True)
@@ -61,17 +56,21 @@ def input_files(config: Config, workspace: Path) -> list[Path]:
     return [file for table in tables if table and table.path for file in table_files(table.path, workspace)]
 
 
-def ingest(config: Config, workspace: Path, folder: Path) -> Ingested:
+def ingest(
+    config: Config, workspace: Path, folder: Path, read: Callable[[SetAside], Batches] | None = None
+) -> Ingested:
+    """`read` stands in for the log's files, where those have just been read."""
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder) as scratch, connect(Path(scratch)) as database:
-        with table_writer(SET_ASIDE_SCHEMA, folder / SET_ASIDE_FILE) as write_down:
+        with table_writer(SET_ASIDE_SCHEMA, folder / SET_ASIDE) as write_down:
             log = SetAside(write_down)
             profiles = {
-                ITEMS_FILE: Profiles(ITEM, config.items or AttributesConfig(), SetAside(write_down)),
-                USERS_FILE: Profiles(USER, config.users or AttributesConfig(), SetAside(write_down)),
+                ITEMS: Profiles(ITEM, config.items or AttributesConfig(), SetAside(write_down)),
+                USERS: Profiles(USER, config.users or AttributesConfig(), SetAside(write_down)),
             }
             in_rows = {Path(scratch, name): side for name, side in profiles.items() if side.in_event_rows}
-            positives = _write_events(config.events, workspace, log, folder / EVENTS_FILE, in_rows)
+            batches = read(log) if read else read_log(config.events, workspace, log)
+            positives = _write_events(config.events, batches, folder / EVENTS, in_rows)
             for name, side in profiles.items():
                 rows = (
                     side.first_values(Path(scratch, name), database)
@@ -80,7 +79,7 @@ def ingest(config: Config, workspace: Path, folder: Path) -> Ingested:
                 )
                 write_table(rows, side.schema, folder / name)
 
-        events = parquet_relation(database, folder / EVENTS_FILE)
+        events = parquet_relation(database, folder / EVENTS)
         totals = (
             f"count(*), count(DISTINCT {USER}), count(DISTINCT {ITEM}), epoch_us(min({TIME})), epoch_us(max({TIME}))"
         )
@@ -97,7 +96,7 @@ def ingest(config: Config, workspace: Path, folder: Path) -> Ingested:
 
     set_aside = log.counts.total() + sum(side.set_aside.counts.total() for side in profiles.values())
     if not set_aside:
-        (folder / SET_ASIDE_FILE).unlink()
+        (folder / SET_ASIDE).unlink()
     return Ingested(
         count,
         positives,
@@ -106,20 +105,18 @@ def ingest(config: Config, workspace: Path, folder: Path) -> Ingested:
         first,
         last,
         set_aside,
-        folder / SET_ASIDE_FILE if set_aside else None,
+        folder / SET_ASIDE if set_aside else None,
         tuple(notes),
     )
 
 
-def _write_events(
-    config: EventsConfig, workspace: Path, log: SetAside, path: Path, in_rows: dict[Path, Profiles]
-) -> int:
+def _write_events(config: EventsConfig, batches: Batches, path: Path, in_rows: dict[Path, Profiles]) -> int:
     """One pass over the log, which also keeps the attributes that sit in its rows. Returns the number of positives."""
     positives = 0
     with ExitStack() as stack:
         write_events = stack.enter_context(table_writer(EVENT_SCHEMA, path))
         keepers = [(side, stack.enter_context(table_writer(side.schema, file))) for file, side in in_rows.items()]
-        for events, raw in read_log(config, workspace, log):
+        for events, raw in batches:
             write_events(events)
             positives += int((weights(events, config) > 0).sum())
             for side, keep in keepers:

@@ -114,10 +114,10 @@ def _understand(draft: Draft, roles: dict[str, str | None]) -> Understood:
     parse_config(draft.sections, "init")  # a mistyped flag is refused before anything is read
     with TemporaryDirectory() as scratch:
         with connect(Path(scratch)) as database:
-            draft.complete(roles, database, Path(scratch))
+            survey = draft.complete(roles, database, Path(scratch))
         # A trial run gives the counts, and shows now whatever `train` would stumble over.
         config = parse_config(draft.sections, "init")
-        counts = ingest(config, draft.workspace, Path(scratch))
+        counts = ingest(config, draft.workspace, Path(scratch), survey.read_again)
     if counts.set_aside:
         draft.warnings.insert(0, "`shortlist train` lists those rows in a file, with line and reason.")
     return Understood(config, replace(counts, set_aside_file=None), draft)

@@ -13,6 +13,8 @@ from shortlist.inputs.names import require_column
 from shortlist.inputs.tables import naming_file, read_rows
 from shortlist.pipelines.ingest.set_aside import SetAside
 
+Batches = Iterator[tuple[pa.Table, pa.Table]]
+
 _ORDINARY = (NO_USER, NO_ITEM)  # anonymous visits, and pages that show no item
 _CURES = {
     BAD_TIME: "Say how times are written, with --time-format or `events.time_format`.",
@@ -20,7 +22,7 @@ _CURES = {
 }
 
 
-def read_log(config: EventsConfig, workspace: Path, set_aside: SetAside) -> Iterator[tuple[pa.Table, pa.Table]]:
+def read_log(config: EventsConfig, workspace: Path, set_aside: SetAside) -> Batches:
     """Each batch of clean events, with the same rows as the file has them."""
     roles = {
         role: getattr(config, role) for role in ("user", "item", "time", "time_of_day", "rating", "type", "quantity")

@@ -38,6 +38,9 @@ class SetAside:
             numbers, _, details = zip(*faults, strict=True)
             self._write(pa.table([[file] * len(faults), numbers, details], schema=SET_ASIDE_SCHEMA))
 
+    def take_over(self, other: "SetAside") -> None:
+        self.rows_read, self.counts, self.examples = other.rows_read, other.counts, other.examples
+
     def too_many(self, reasons: Sequence[str], allowed_share: float) -> bool:
         """A handful of bad rows is never many, unless they are most of the file."""
         count = sum(self.counts[reason] for reason in reasons)

@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 from typing import Literal
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
@@ -14,7 +13,9 @@ import pyarrow.parquet as pq
 from shortlist.columns import EVENT_TYPE, ITEM, KNOWN_FROM, TIME, USER
 from shortlist.config import OPERATIONAL, Config
 from shortlist.files import checksum, replacing
+from shortlist.inputs.database import connect
 from shortlist.inputs.events import EVENT_SCHEMA
+from shortlist.pipelines.ingest.file_names import EVENTS, ITEMS, RECORDED, USERS
 from shortlist.pipelines.ingest.ingest import ingest, input_files
 from shortlist.progress import say
 from shortlist.serving.erasure import purge_file
@@ -22,7 +23,6 @@ from shortlist.serving.fresh import changed_profile
 from shortlist.serving.journal import Journal
 from shortlist.workspace import Workspace
 
-EVENTS, RECORDED, ITEMS, USERS = "events.parquet", "recorded.parquet", "items.parquet", "users.parquet"
 ENTRIES_AT_ONCE = 200_000
 
 
@@ -54,7 +54,7 @@ def _write_recorded(journal: Journal, position: int, folder: Path) -> int:
     if len(recorded):
         key = f"{USER}, {ITEM}, {TIME}, kind"
         kind = f"lower(coalesce({EVENT_TYPE}, '')) AS kind"
-        with duckdb.connect() as database:
+        with connect(folder) as database:
             database.register("journal", recorded.append_column("place", pa.arange(0, len(recorded))))
             database.register("export", ds.dataset(folder / EVENTS))
             places = database.execute(f"""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from shortlist.columns import EVENT_TYPE, ITEM, RATING, TIME, USER, WEIGHT
 from shortlist.config.inputs import EventsConfig
@@ -15,7 +16,7 @@ from shortlist.inputs.events import EVENT_SCHEMA, weights
 from shortlist.inputs.names import find_column, words
 from shortlist.inputs.output import table_writer
 from shortlist.pipelines.ingest.guess_attributes import is_bytes
-from shortlist.pipelines.ingest.log import read_log
+from shortlist.pipelines.ingest.log import Batches, read_log
 from shortlist.pipelines.ingest.set_aside import SetAside
 
 _SAMPLE_EVENTS = 1_000_000
@@ -53,13 +54,23 @@ class Survey:
         schema = pa.schema(
             [*EVENT_SCHEMA, (WEIGHT, pa.float32()), *((alias, pa.string()) for alias in self._others.values())]
         )
-        self._events = 0
-        with table_writer(schema, scratch / "survey.parquet") as write:
-            for events, raw in read_log(config, workspace, SetAside()):
+        self._events, self._file, self._set_aside = 0, scratch / "survey.parquet", SetAside()
+        with table_writer(schema, self._file) as write:
+            for events, raw in read_log(config, workspace, self._set_aside):
                 texts = [_as_text(raw, name) for name in others]
                 write(pa.table([*events.columns, weights(events, config), *texts], schema.names))
                 self._events += events.num_rows
-        parquet_relation(database, scratch / "survey.parquet").create_view("log")
+        parquet_relation(database, self._file).create_view("log")
+
+    def read_again(self, set_aside: SetAside) -> Batches:
+        """As `read_log` gave it, without the parsing."""
+        set_aside.take_over(self._set_aside)
+        with pq.ParquetFile(self._file) as file:
+            for table in map(pa.table, file.iter_batches(500_000)):
+                yield (
+                    table.select(EVENT_SCHEMA.names),
+                    table.select([*self._others.values()]).rename_columns([*self._others]),
+                )
 
     def event_types(self) -> dict[str, int]:
         """Commonest first."""
@@ -97,11 +108,8 @@ class Survey:
     def known_ids(self, key: str, ids: pa.Array) -> int:
         """How many different ones of these ids the log has."""
         self._database.register("offered", pa.table({key: ids}))
-        return int(
-            self._database.sql(f"SELECT count(DISTINCT {key}) FROM offered SEMI JOIN log USING ({key})").fetchall()[0][
-                0
-            ]
-        )
+        query = f"SELECT count(DISTINCT {key}) FROM offered SEMI JOIN log USING ({key})"
+        return int(self._database.sql(query).fetchall()[0][0])
 
     def owner(self, name: str) -> str | None:
         """item_id or user_id, if that id all but settles the column's value; None if it belongs to the event."""

@@ -18,7 +18,8 @@ from shortlist.pipelines.split.requests import Requests
 from shortlist.query import Query, User
 from shortlist.release import Release
 
-MAX_SHARD = 20_000
+USUAL_SHARD, LARGEST_SHARD = 20_000, 50_000  # requests
+EVENTS_PER_REQUEST = 500
 
 
 class Replayed(NamedTuple):
@@ -70,7 +71,9 @@ class Shard:
 
 def shards_of(release: Release, config: Config, log: Log, requests: Requests, workers: int) -> list[Shard]:
     """A multiple of `workers` shards, so that none idles at the end."""
-    count = min(-(-len(requests) // (MAX_SHARD * workers)) * workers, len(requests))
+    # Each shard starts by reading all items' features, which takes longer the larger the log is.
+    size = min(max(len(log) // EVENTS_PER_REQUEST, USUAL_SHARD), LARGEST_SHARD)
+    count = min(-(-len(requests) // (size * workers)) * workers, len(requests))
     shards = []
     for start, end in pairwise(np.linspace(0, len(requests), count + 1).astype(int).tolist()):
         some = requests.take(slice(start, end))

@@ -16,7 +16,7 @@ from shortlist.config import Config
 from shortlist.feature_repo.stores.rows import digest
 from shortlist.feature_repo.user_features import event_arrays
 from shortlist.pipelines.compute.memory import Need
-from shortlist.pipelines.ingest.sources import EVENTS, ITEMS, RECORDED, USERS
+from shortlist.pipelines.ingest.file_names import EVENTS, ITEMS, RECORDED, USERS
 from shortlist.query import History, event_order
 
 
@@ -79,7 +79,10 @@ class Log:
         """Under another item index. Every step keeps its positions."""
         events = self.events._replace(items=codes_in(ids, self.item_ids)[self.events.items])
         if self.ties_together:
-            events = events.take(event_order(self.users, events, ties_together=True))
+            sizes, order = np.diff(self.step_starts), np.arange(len(self))
+            tied = order[np.repeat(sizes > 1, sizes)]
+            order[tied] = tied[event_order(self.users[tied], events.take(tied), ties_together=True)]
+            events = events.take(order)
         return replace(self, item_ids=ids, events=events)
 
 

@@ -11,6 +11,7 @@ from shortlist.arrays import Array, Times
 from shortlist.config import Config
 from shortlist.config.model import SplitConfig
 from shortlist.errors import InputError
+from shortlist.inputs.times import epoch_microseconds
 from shortlist.pipelines.split.log import Log
 
 LABEL_SHARE = 0.45  # of train, under a time split
@@ -38,13 +39,13 @@ def _cuts(times: Times, split: SplitConfig) -> tuple[int, int]:
 
     def place(setting: datetime | None, among: Times, share: float, low: int, high: int) -> int:
         if setting:
-            return int(np.searchsorted(distinct, _microseconds(setting)))
+            return int(np.searchsorted(distinct, epoch_microseconds(setting)))
         return min(max(int(np.searchsorted(distinct, among[int(share * len(among))])), low), high) if len(among) else 0
 
     last = len(distinct) - 1
     if split.test_from:
         test = place(split.test_from, times, 0, 0, last)
-        valid = place(split.valid_from, times[times < _microseconds(split.test_from)], 8 / 9, 2, test - 1)
+        valid = place(split.valid_from, times[times < epoch_microseconds(split.test_from)], 8 / 9, 2, test - 1)
     else:
         valid = place(split.valid_from, times, 0.8, 2, last - 1)
         among, share = (times[times >= distinct[min(valid, last)]], 0.5) if split.valid_from else (times, 0.9)
@@ -56,14 +57,10 @@ def _cuts(times: Times, split: SplitConfig) -> tuple[int, int]:
             f"from {first_day} to {last_day} UTC. Choose dates inside that range, or remove the settings."
         )
     valid_from, test_from = (
-        _microseconds(setting) if setting else int(distinct[at])
+        epoch_microseconds(setting) if setting else int(distinct[at])
         for setting, at in ((split.valid_from, valid), (split.test_from, test))
     )
     return valid_from, test_from
-
-
-def _microseconds(when: datetime) -> int:
-    return int(np.datetime64(when.replace(tzinfo=None), "us").astype(np.int64))
 
 
 def tiers_by_user(log: Log, config: Config, windows: int) -> Array:

@@ -10,7 +10,7 @@ from shortlist.columns import USER
 from shortlist.config import load_config
 from shortlist.errors import InputError, ShortlistError
 from shortlist.feature_repo.views import definitions
-from shortlist.pipelines.ingest.sources import EVENTS
+from shortlist.pipelines.ingest.file_names import EVENTS
 from shortlist.pipelines.verify.check import Check
 from shortlist.pipelines.verify.leakage import LEAKAGE, check_leakage
 from shortlist.pipelines.verify.skew import (

@@ -18,7 +18,7 @@ from shortlist.feature_repo.names import GENRE_PREFERENCE, ITEM_PROFILE, ITEM_ST
 from shortlist.feature_repo.user_features import user_features
 from shortlist.inputs.database import connect
 from shortlist.inputs.events import weights
-from shortlist.pipelines.ingest.sources import EVENTS, RECORDED
+from shortlist.pipelines.ingest.file_names import EVENTS, RECORDED
 from shortlist.pipelines.prepare.request_record import CUTS, REQUESTS
 from shortlist.pipelines.verify.check import Check, differences, faults_by_feature
 from shortlist.query import History

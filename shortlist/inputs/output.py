@@ -1,9 +1,9 @@
 """Tables that Shortlist writes for people: whole or not at all, and safe to open in a spreadsheet."""
 
 import csv
-import uuid
+import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from shortlist.columns import EVENT_ID, ITEM, REQUEST_ID, USER
 from shortlist.errors import InputError
+from shortlist.files import replacing
 from shortlist.inputs.names import quoted
 
 Write = Callable[[pa.Table | pa.RecordBatch], None]
@@ -35,19 +36,13 @@ def table_writer(schema: pa.Schema, path: Path) -> Iterator[Write]:
         raise InputError(f"Cannot tell which format {path} should have. End its name in .parquet or .csv.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file.")
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        draft.touch()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Choose a folder that exists and is writable."
-        ) from None
-    try:
-        with open_writer(schema, draft) as write:
-            yield lambda batch: write(batch.select(schema.names).cast(schema))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with ExitStack() as stack:
+        try:
+            write = stack.enter_context(open_writer(schema, stack.enter_context(replacing(path))))
+        except OSError as error:
+            cause = os.strerror(error.errno or 0)
+            raise InputError(f"Cannot write {path}: {cause}. Choose a folder that exists and is writable.") from None
+        yield lambda batch: write(batch.select(schema.names).cast(schema))
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from shortlist.inputs.dates import read_date
 
 TIME_TYPE = pa.timestamp("us", "UTC")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
 
 _SECOND, _DAY = 10**9, 86_400 * 10**9
 _EPOCH_UNITS = {"seconds": _SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
@@ -79,7 +80,7 @@ def _read_time(cell: object, time_format: str | None, now: int | None) -> int | 
         return None
     if time_format and "%" in time_format:
         with suppress(ValueError, re.error):
-            return _micros(datetime.strptime(text, time_format))  # noqa: DTZ007
+            return epoch_microseconds(datetime.strptime(text, time_format))  # noqa: DTZ007
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped[1], "")
     if _NUMBER.fullmatch(text):
@@ -94,8 +95,8 @@ def _read_time(cell: object, time_format: str | None, now: int | None) -> int | 
             return min(int(number * unit), _YEAR_2100) // 1000
         text = str(int(number)) if number == int(number) else text  # 20240131 is a date
     moment = read_date(text, time_format)
-    return _micros(moment) if moment else None
+    return epoch_microseconds(moment) if moment else None
 
 
-def _micros(moment: datetime) -> int:
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
+def epoch_microseconds(moment: datetime) -> int:
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // MICROSECOND

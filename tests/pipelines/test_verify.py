@@ -42,7 +42,7 @@ def overwrite_online(workspace, view, key, **values):
     live = LiveFeatures(Workspace(workspace).served())
     store, row = live.retrieval.store, live.retrieval.fetch([view], [key])[view]
     row |= {name: [value] for name, value in values.items()}
-    store.rows.write(store.encode(view, [key], row, live.follow().stamp + 1))
+    store.rows.write(store.layouts[view].encode([key], row, [live.follow().stamp + 1]))
 
 
 def test_the_command_prints_a_line_a_check_and_exits_with_1_on_a_changed_online_value(workspace):

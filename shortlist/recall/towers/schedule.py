@@ -10,7 +10,7 @@ from shortlist.recall.towers.batches import MOMENTS, ROWS
 
 PASSES = 12  # over events that the towers have not met
 REVISION_PASSES = 1.4  # over those they have
-FEWEST_STEPS, MOST_STEPS = 100, 60_000  # at an effort of 1
+FEWEST_STEPS, MOST_STEPS = 100, 30_000  # at an effort of 1
 WARM_UP_STEPS = 50
 AMPLE_EVENTS_PER_ITEM = 50
 

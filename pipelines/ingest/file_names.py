@@ -1,0 +1,5 @@
+"""The files in a release's `log/` folder that ingest writes."""
+
+EVENTS, ITEMS, USERS = "events.parquet", "items.parquet", "users.parquet"
+RECORDED = "recorded.parquet"  # the journal's events that the export lacks
+SET_ASIDE = "set_aside.csv"
