@@ -39,7 +39,7 @@ class Index:
 
     def _efforts(self) -> Iterator[Effort]:
         """Roughly from the cheapest to the dearest."""
-        for breadth, widest in ((2, 1 / 8), (3, 1 / 4), (5, 1 / 2), (8, 1), (16, 1)):
+        for breadth, widest in ((2, 1 / 8), (3, 1 / 4), (5, 1 / 2), (8, 1), (16, 1), (32, 1)):
             for share in (1 / 8, 1 / 4, 1 / 2, 1):
                 yield Effort(max(1, int(self._index.nlist * widest * share)), breadth)
 
