@@ -18,12 +18,15 @@ def print_report(report: dict[str, Any]) -> None:
     gains = list(ranker["gain"].items())[:TOP_FEATURES]
     print_table(["feature", "gain"], ((name, f"{gain:.1%}") for name, gain in gains), numbers=[1])
 
-    headline, weights = report["test"]["next_click"], report["settings"]["recall"]["weights"]
+    headline, recall = report["test"]["next_click"], report["settings"]["recall"]
+    weights = recall["weights"], recall["weights"] | recall["return_weights"]
     echo(f"\nRecall at {depth} on test:")
-    routes = [(name, f"{weights.get(name, 1):g}", f"{own['recall']:.3f}") for name, own in headline["routes"].items()]
-    print_table(
-        ["route", "weight", "recall"], [*routes, ("fused", "", f"{headline['funnel']['candidates']:.3f}")], [1, 2]
-    )
+    routes = [
+        (name, *(f"{kind.get(name, 1):g}" for kind in weights), f"{own['recall']:.3f}")
+        for name, own in headline["routes"].items()
+    ]
+    fused = ("fused", "", "", f"{headline['funnel']['candidates']:.3f}")
+    print_table(["route", "weight in a visit", "at its start", "recall"], [*routes, fused], [1, 2, 3])
     if report["dropped_routes"]:
         echo(f"Left out, as they add nothing on this log: {', '.join(report['dropped_routes'])}.")
     if any(":" in name for name in report["dropped_routes"]):

@@ -1,6 +1,6 @@
 """Why a list is as it is: for each item, and for the funnel as a whole."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from shortlist.arrays import Array, Codes
+from shortlist.arrays import Array, Codes, Floats
 from shortlist.catalogue import UNKNOWN_ITEM
 from shortlist.funnel import Ranked
 from shortlist.query import Query
+from shortlist.recall.route import Route
 from shortlist.rules import Variety, passing
 from shortlist.serving.answers import Explanation, Mention, Removal, Trace
 from shortlist.serving.engine import Engine, Limits
@@ -25,14 +26,12 @@ def explanations(engine: Engine, query: Query, ranked: Ranked, places: Array) ->
     ranker_scores = engine.funnel.scores(candidates, ranked.matrix)
     shares = np.zeros((len(places), len(names)))
     if engine.funnel.order == "ranker" and len(places):
-        rows = ranked.matrix.T[places]
-        shares = _booster(engine.release.model_file).predict(rows, pred_contrib=True, num_threads=1)[:, :-1]
+        shares = _contributions(engine.release.model_file)(ranked.matrix.T[places])
     found = []
     for place, own in zip(places.tolist(), shares, strict=True):
         ranks = sorted(zip(recall.routes, candidates.ranks[:, place].tolist(), strict=True), key=lambda pair: pair[1])
         with engine.live.lock:
-            reasons = [route.reasons(query, int(candidates.items[place]))[:REASONS].tolist() for route, _ in ranks]
-        because = list(dict.fromkeys(code for some in reasons for code in some))[:REASONS]
+            because = _reasons([route for route, _ in ranks], query, int(candidates.items[place]))
         explanation = Explanation(
             routes={route.name: int(rank) + 1 for route, rank in ranks if rank < recall.depth},
             recall_rank=place + 1 if place < candidates.recalled else None,
@@ -42,6 +41,14 @@ def explanations(engine: Engine, query: Query, ranked: Ranked, places: Array) ->
         )
         found.append(explanation)
     return found
+
+
+def _reasons(routes: Sequence[Route], query: Query, item: int) -> list[int]:
+    found: dict[int, None] = {}
+    for route in routes:
+        if len(found) < REASONS:
+            found |= dict.fromkeys(route.reasons(query, item)[:REASONS].tolist())
+    return list(found)[:REASONS]
 
 
 def trace(engine: Engine, query: Query, limits: Limits, pages: Sequence[Ranked]) -> Trace:
@@ -84,7 +91,7 @@ def _ruled_out(engine: Engine, query: Query, limits: Limits) -> list[Removal]:
 
 
 @lru_cache(maxsize=2)
-def _booster(model_file: Path) -> Any:
-    import lightgbm
+def _contributions(model_file: Path) -> Callable[[Floats], Array]:
+    from shortlist.ranking.contributions import Contributions  # late: nothing else in serving needs LightGBM
 
-    return lightgbm.Booster(model_str=model_file.read_text())
+    return Contributions(model_file.read_text())

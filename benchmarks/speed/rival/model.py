@@ -1,8 +1,8 @@
 # mypy: disable-error-code="import-not-found, misc"
 """Fits RecTools' `CandidateRankingModel` on the CSV files in the current folder, and writes everyone's top 10.
 
-The generators are popularity and cosine item-kNN, with 200 candidates between them. This file runs in RecTools' own
-environment, so it imports nothing of Shortlist's.
+The generators are popularity, cosine item-kNN and ALS, with about 200 candidates between them. This file runs in
+RecTools' own environment, so it imports nothing of Shortlist's.
 """
 
 import json
@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from implicit.als import AlternatingLeastSquares
 from implicit.nearest_neighbours import CosineRecommender
 from lightgbm import LGBMClassifier
 from rectools import Columns
 from rectools.dataset import Dataset
 from rectools.model_selection import LastNSplitter
-from rectools.models import ImplicitItemKNNWrapperModel, PopularModel
+from rectools.models import ImplicitALSWrapperModel, ImplicitItemKNNWrapperModel, PopularModel
 from rectools.models.ranking import (
     CandidateFeatureCollector,
     CandidateGenerator,
@@ -48,7 +49,11 @@ def main(repeats: bool) -> None:
     events = pd.read_csv("events.csv")
     # The file is in order of time, and its row numbers keep tied events in that order.
     dataset = Dataset.construct(events.assign(**{Columns.Weight: 1, Columns.Datetime: pd.to_datetime(events.index)}))
-    generators = [PopularModel(), ImplicitItemKNNWrapperModel(CosineRecommender(K=100, num_threads=1))]
+    generators = [
+        PopularModel(),
+        ImplicitItemKNNWrapperModel(CosineRecommender(K=100, num_threads=1)),
+        ImplicitALSWrapperModel(AlternatingLeastSquares(factors=64, num_threads=1, random_state=0)),
+    ]
     model = CandidateRankingModel(
         [CandidateGenerator(own, CANDIDATES_EACH, keep_ranks=True, keep_scores=True) for own in generators],
         LastNSplitter(LABELS_EACH, filter_already_seen=not repeats),
