@@ -12,7 +12,7 @@ from benchmarks.speed.load import CONNECTIONS, Request, requests_a_second
 from benchmarks.speed.table import Row, number, times
 from shortlist.columns import USER
 
-TURNS, TURN_SECONDS, TURN_REQUESTS = 2, 3, 10_000
+TURNS, TURN_SECONDS, TURN_REQUESTS = 4, 2, 10_000
 WARM_UP_REQUESTS, WARM_UP_SECONDS = 20, 30
 WRITE_EVERY = 10
 
