@@ -16,6 +16,7 @@ Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 
 WORTH_A_PROCESS = 30_000  # requests: a worker takes seconds to import Feast
+IDLE_SECONDS = 20  # then a worker exits, and leaves its memory to the fits in the main process
 
 # joblib replaces a worker that has grown by 300 MB, as one with a large shard does. No task is lost by it.
 warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")
@@ -46,6 +47,6 @@ class Workers:
         if self._cluster:
             yield from self._cluster.run(function, shards, at_once=2 * self.count)
             return
-        with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=1800):
+        with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_SECONDS):
             run = joblib.Parallel(self.count, return_as="generator", max_nbytes=None)
             yield from run(joblib.delayed(function)(shard) for shard in shards)

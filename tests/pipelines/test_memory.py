@@ -13,5 +13,5 @@ def test_memory_caps_the_workers():
 
 
 def test_a_job_that_cannot_fit_says_so_before_any_features_are_written(tmp_path):
-    with pytest.raises(InputError, match=r"needs an estimated 1\.0 GB of memory, and has 0\.5 GB"):
+    with pytest.raises(InputError, match=r"needs an estimated 1\.3 GB of memory, and has 0\.5 GB"):
         prepared_in(make_workspace(tmp_path), {"compute.memory": "500MB"})

@@ -4,7 +4,7 @@ Items are clustered, and kept as 4-bit codes that Faiss scans in vector register
 process can afford its own copy, while the full vectors stay shared. Only a large catalogue imports this module.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import faiss
@@ -14,6 +14,9 @@ from shortlist.arrays import Array, Codes, Floats
 
 TRAINING_ITEMS = 65_536
 LEAST_ITEMS = 256  # fewer cannot train the codes
+SHARES = (1 / 64, 1 / 32, 1 / 16, *(eighths / 8 for eighths in range(1, 9)))  # of the clusters
+BREADTHS = (2, 3, 5, 8, 16, 32)
+SCANS_PER_BREADTH = 14_000  # codes that are scanned in the time that finding and scoring 200 more items takes
 
 
 class Effort(NamedTuple):
@@ -37,11 +40,11 @@ class Index:
     def least_effort(self, suffices: Callable[[Effort], bool]) -> Effort | None:
         return next(filter(suffices, self._efforts()), None)
 
-    def _efforts(self) -> Iterator[Effort]:
-        """Roughly from the cheapest to the dearest."""
-        for breadth, widest in ((2, 1 / 8), (3, 1 / 4), (5, 1 / 2), (8, 1), (16, 1), (32, 1)):
-            for share in (1 / 8, 1 / 4, 1 / 2, 1):
-                yield Effort(max(1, int(self._index.nlist * widest * share)), breadth)
+    def _efforts(self) -> list[Effort]:
+        """From the cheapest to the dearest."""
+        lists, items = self._index.nlist, self._index.ntotal
+        efforts = {Effort(max(1, round(lists * share)), breadth) for share in SHARES for breadth in BREADTHS}
+        return sorted(efforts, key=lambda own: (own.clusters * items / lists + own.breadth * SCANS_PER_BREADTH, own))
 
 
 def build(vectors: Floats, seed: int) -> Array:
