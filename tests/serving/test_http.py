@@ -190,14 +190,14 @@ def test_writes_that_wait_for_the_lock_hold_up_no_read(client, folder):
 
 
 def test_a_slow_explanation_holds_up_no_read_and_a_busy_engine_no_probe(client, monkeypatch):
-    began, may_end, load = threading.Event(), threading.Event(), explain._booster
+    began, may_end, load = threading.Event(), threading.Event(), explain._contributions
 
     def load_slowly(path):
         began.set()
         assert may_end.wait(120)
         return load(path)
 
-    monkeypatch.setattr(explain, "_booster", load_slowly)
+    monkeypatch.setattr(explain, "_contributions", load_slowly)
     with ThreadPoolExecutor(2) as pool:
         slow = pool.submit(client.post, "/recommend", json=ASK | {"explain": True})
         assert began.wait(120)
