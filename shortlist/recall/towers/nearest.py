@@ -6,6 +6,7 @@ from shortlist.arrays import Array, Codes, Floats, Mask, summing_kernel
 from shortlist.recall.route import Arrays, best
 
 DEPTH = 200
+JUDGE_EVERY = 3  # one sampled user in so many measures the index, and the others shape it
 WANTED_OVERLAP = 0.965  # with the scan's top `DEPTH`; the margin over 95% is for users outside the sample
 
 
@@ -16,7 +17,7 @@ class Nearest:
         if "index" in arrays:
             from shortlist.recall.towers.index import Effort, Index
 
-            self._index, self._effort = Index(arrays["index"]), Effort(*arrays["index_effort"].tolist())
+            self._index, self._effort = Index(arrays), Effort(*arrays["index_effort"].tolist())
 
     def __call__(self, user: Floats, allowed: Mask, count: int) -> Codes:
         if self._index:
@@ -28,13 +29,14 @@ class Nearest:
         return _best_of(self._vectors, user, np.flatnonzero(allowed[: len(self._vectors)]).astype(np.int32), count)
 
 
-def fit_index(vectors: Floats, users: list[Floats], seed: int) -> dict[str, Array]:
+def fit_index(vectors: Floats, sample: Floats, seed: int) -> dict[str, Array]:
     """An index, and the least effort at which it serves these users well. Nothing, if no effort does."""
     from shortlist.recall.towers.index import LEAST_ITEMS, Effort, Index, build
 
-    if len(vectors) < LEAST_ITEMS:
+    if len(vectors) < LEAST_ITEMS or len(sample) < JUDGE_EVERY:
         return {}
-    stored, everything = build(vectors, seed), np.arange(len(vectors), dtype=np.int32)
+    users, everything = sample[::JUDGE_EVERY], np.arange(len(vectors), dtype=np.int32)
+    stored = build(vectors, np.delete(sample, np.s_[::JUDGE_EVERY], axis=0), seed)
     index, exact = Index(stored), [_best_of(vectors, user, everything, DEPTH) for user in users]
 
     def overlap(effort: Effort) -> float:
@@ -44,7 +46,7 @@ def fit_index(vectors: Floats, users: list[Floats], seed: int) -> dict[str, Arra
     effort = index.least_effort(lambda effort: overlap(effort) >= WANTED_OVERLAP)
     if effort is None:
         return {}
-    return {"index": stored, "index_effort": np.array(effort), "index_overlap": np.array([overlap(effort)])}
+    return stored | {"index_effort": np.array(effort), "index_overlap": np.array([overlap(effort)])}
 
 
 def _best_of(vectors: Floats, user: Floats, items: Codes, count: int) -> Codes:

@@ -1,5 +1,6 @@
 """The towers as a recall route. Answering a request takes NumPy and Numba, and Faiss if the catalogue is large."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from shortlist.recall.towers.nearest import Nearest, dot, fit_index
 from shortlist.recall.towers.network import item_tower, user_tower
 
 FAVOURITES = 32  # log-probabilities are relative to this many best items, which a nearest-neighbour index can find too
-SAMPLED_USERS = 200  # on whom an index is measured
+SAMPLED_USERS = 600  # on whom an index is shaped and measured
 
 
 class Towers(Route):
@@ -25,7 +26,7 @@ class Towers(Route):
     def __init__(self, options: Options, arrays: Arrays) -> None:
         # Plain views, because every operation on a `np.memmap` passes through Python.
         super().__init__(options, {name: np.asarray(values) for name, values in arrays.items()})
-        self._nearest = Nearest(self.arrays)
+        self._nearest, self._favourites = Nearest(self.arrays), f"{self.name}.favourites"
 
     @classmethod
     def applies_to(cls, log: Sequences) -> bool:
@@ -45,15 +46,15 @@ class Towers(Route):
         if not len(query.recent.items):
             return NO_ITEMS
         nearest = self._nearest(self._user_vector(query), query.allowed, max(count, FAVOURITES))
-        query.memo["towers.favourites"] = nearest[:FAVOURITES]
+        query.memo[self._favourites] = nearest[:FAVOURITES]
         return nearest[:count]
 
     def describe(self, query: Query, items: Codes, out: Floats) -> None:
         if not len(query.recent.items):
             return
-        if "towers.favourites" not in query.memo:
+        if self._favourites not in query.memo:
             self.nominate(query, FAVOURITES)
-        favourites = query.memo["towers.favourites"]
+        favourites = query.memo[self._favourites]
         vectors = self._item_vectors(query, np.concatenate([items, favourites, query.recent.items[:1]]))
         _fill_signals(self._user_vector(query), vectors[: len(items)], vectors[len(items) : -1], vectors[-1], out)
 
@@ -75,6 +76,16 @@ class Towers(Route):
         return vectors
 
 
+class SecondTowers(Towers):
+    """The same network from another seed. The two go wrong in different places, which the ranker can play off."""
+
+    name = "second_towers"
+
+    @classmethod
+    def fit(cls, log: Sequences, options: Options, earlier: Arrays | None = None) -> Arrays:
+        return super().fit(replace(log, seed=log.seed + 1), options, earlier)
+
+
 def _vector_of(arrays: Arrays, recent: Recent, history: Floats) -> Floats:
     """`history` has the item vectors of the latest `WINDOW` events, oldest first."""
     oldest_first: list[Array] = [column[::-1].copy() for column in recent[1:]]
@@ -87,12 +98,12 @@ def _vector_of(arrays: Arrays, recent: Recent, history: Floats) -> Floats:
     return vector
 
 
-def _sampled_users(log: Sequences, arrays: Arrays) -> list[Floats]:
+def _sampled_users(log: Sequences, arrays: Arrays) -> Floats:
     events, vectors = History(log.items, log.times, log.weights, log.ratings), []
     for user in np.random.default_rng(log.seed).permutation(len(log.offsets) - 1)[:SAMPLED_USERS]:
         recent = recent_positives(events.take(np.arange(log.offsets[user], log.offsets[user + 1])), ties_together=True)
         vectors.append(_vector_of(arrays, recent, arrays["item_vectors"][recent.items[:WINDOW][::-1]]))
-    return vectors
+    return np.array(vectors)
 
 
 @summing_kernel
