@@ -10,10 +10,15 @@ GENRES = ["action", "comedy", "drama", "horror", "music", "western"]
 # Enough for every stage to do real work in a second or two.
 SMALL = {"recipe": "quick", "replay.requests": 1500, "replay.held_out_requests": 300, "ranker.rounds": 30}
 LEAVE_ONE_OUT, FILE_ORDER = {"split.kind": "leave-one-out"}, {"split.ties": "file"}
-WITH_TOWERS = {"recall.extra_routes": ["towers"], "recall.weights.towers": 1, "recall.options.towers.effort": 0.1}
+WITH_SEQUENCE_ROUTES = {
+    "recall.extra_routes": ["towers", "precedents"],
+    "recall.weights.towers": 1,
+    "recall.weights.precedents": 1,
+    "recall.options.towers.effort": 0.1,
+}
 VARIANTS = {
     "time": SMALL | {"refit": False},
-    "time-file-order": SMALL | WITH_TOWERS | FILE_ORDER | {"refit": False, "events.min_rating": 2},
+    "time-file-order": SMALL | WITH_SEQUENCE_ROUTES | FILE_ORDER | {"refit": False, "events.min_rating": 2},
     "leave-one-out": SMALL | LEAVE_ONE_OUT | {"events.min_rating": 2},
     "classic": {"recipe": "classic"} | LEAVE_ONE_OUT | FILE_ORDER,
 }

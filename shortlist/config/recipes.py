@@ -17,7 +17,10 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
     "thorough": {
         "replay": {"requests": 220_000, "requests_per_user": 36, "held_out_requests": 20_000},
-        "recall": {"routes": [*ROUTES, "towers"], "options": {"towers": {"effort": 3}}},
+        "recall": {
+            "routes": [*ROUTES, "towers", "second_towers", "precedents"],
+            "options": {"towers": {"effort": 2}, "second_towers": {"effort": 2}},
+        },
         "ranker": {"features": FEATURES, "rounds": 600, "learning_rate": 0.07, "early_stop": 50},
     },
     "classic": {

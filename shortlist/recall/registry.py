@@ -14,15 +14,19 @@ from shortlist.recall.ease import Ease
 from shortlist.recall.fusion import Recall
 from shortlist.recall.itemcf import ItemCF
 from shortlist.recall.popularity import Popularity
+from shortlist.recall.precedents import Precedents
 from shortlist.recall.repeats import Repeats
 from shortlist.recall.ridge import Ridge
 from shortlist.recall.route import Route
-from shortlist.recall.towers import Towers
+from shortlist.recall.towers import SecondTowers, Towers
 from shortlist.recall.transitions import Transitions
 
 ROUTES: dict[str, type[Route]] = {
     route.name: route
-    for route in (Popularity, Ridge, Transitions, Cooccurrence, ItemCF, Ease, Repeats, ByAttributes, Cohort, Towers)
+    for route in (
+        *(Popularity, Ridge, Transitions, Cooccurrence, ItemCF, Ease),
+        *(Repeats, ByAttributes, Cohort, Towers, SecondTowers, Precedents),
+    )
 }
 
 

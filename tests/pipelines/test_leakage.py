@@ -11,13 +11,22 @@ from shortlist.files import load_arrays
 from shortlist.pipelines.replay.shards import shards_of
 from shortlist.pipelines.train import Run
 from shortlist.recall.towers import Towers
-from tests.logs import FILE_ORDER, LEAVE_ONE_OUT, SMALL, START, WITH_TOWERS, make_events, make_noise, make_workspace
+from tests.logs import (
+    FILE_ORDER,
+    LEAVE_ONE_OUT,
+    SMALL,
+    START,
+    WITH_SEQUENCE_ROUTES,
+    make_events,
+    make_noise,
+    make_workspace,
+)
 from tests.runs import prepared_in, replayed_in, rows_in, trees_of
 
 VALID_FROM, TEST_FROM = START + pd.Timedelta(days=85), START + pd.Timedelta(days=93)
 CUTS = {"split.valid_from": VALID_FROM.to_pydatetime(), "split.test_from": TEST_FROM.to_pydatetime()}
 RECIPES = {
-    "replayed": SMALL | WITH_TOWERS | {"replay.requests": 600},
+    "replayed": SMALL | WITH_SEQUENCE_ROUTES | {"replay.requests": 600},
     "classic": {"recipe": "classic", "ranker.rounds": 20},
 }
 

@@ -1,68 +1,16 @@
 import subprocess
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from shortlist.arrays import HOUR, offsets_of
-from shortlist.query import History, Query, recent_positives
-from shortlist.recall.route import Sequences
-from shortlist.recall.towers import Towers
+from shortlist.recall.towers import SecondTowers, Towers
 from shortlist.recall.towers.batches import LENGTH, NEGATIVES, ROWS, Batches
 from shortlist.recall.towers.inputs import WINDOW
 from shortlist.recall.towers.network import user_tower
-
-# Users walk round one of three rings of items, and an item's one term is its ring. The last item has no events.
-RINGS, RING = 3, 70
-UNTOUCHED = RINGS * RING
-TERMS = np.append(np.arange(UNTOUCHED) // RING, 1).astype(np.int32)[:, None]
-
-
-def walk(start, length):
-    return start // RING * RING + (start + np.arange(length)) % RING
-
-
-def make_log(histories, basket=1, terms=TERMS, repeats=False):
-    random = np.random.default_rng(0)
-    steps = np.concatenate([np.arange(len(items)) // basket for items in histories]).astype(np.int32)
-    return Sequences(
-        offsets=offsets_of(np.array([len(items) for items in histories])),
-        items=np.concatenate(histories).astype(np.int32),
-        steps=steps,
-        times=steps.astype(np.int64) ** 2 * HOUR,
-        weights=random.integers(1, 4, len(steps)).astype(np.float32),
-        ratings=random.integers(1, 6, len(steps)).astype(np.float32),
-        item_terms=terms,
-        item_term_count=RINGS,
-        user_terms=np.empty((len(histories), 0), np.int32),
-        user_term_count=0,
-        repeats=repeats,
-        seed=0,
-    )
-
-
-def query_at(log, position, terms=TERMS):
-    """The request that a user made just before the step of the event at `position`."""
-    first = log.offsets[log.users[position]]
-    past = slice(first, first + np.searchsorted(log.steps[first : position + 1], log.steps[position]))
-    history = History(log.items[past], log.times[past], log.weights[past], log.ratings[past])
-    allowed = np.ones(len(terms), bool)
-    allowed[history.items] = False
-    catalogue = SimpleNamespace(terms=terms, size=len(terms))
-    return Query(None, recent_positives(history, True), catalogue, 0, allowed)
-
-
-def query_after(items, terms=TERMS):
-    return query_at(make_log([np.append(items, 0)]), len(items), terms)
-
-
-def describe(route, query, items):
-    out = np.zeros((len(Towers.signals), len(items)), np.float32)
-    route.describe(query, np.array(items, np.int32), out)
-    return dict(zip(Towers.signals, out, strict=True))
+from tests.recall.rings import RING, RINGS, TERMS, UNTOUCHED, describe, make_log, query_after, query_at, walk
 
 
 def batches_of(log):
@@ -172,6 +120,14 @@ def test_carries_forward_onto_a_grown_catalogue_and_repeats_exactly(log, route):
     np.testing.assert_equal(Towers.fit(grown, Towers.defaults, route.arrays), arrays)
 
 
+def test_the_second_towers_are_others_and_share_nothing_within_a_request(log, route):
+    second = SecondTowers(route.options, SecondTowers.fit(log, {"effort": 0.1}))
+    first = Towers(route.options, Towers.fit(log, {"effort": 0.1}))
+    shared, items = query_after(walk(3, 5)), np.arange(20)
+    assert not np.allclose(describe(first, shared, items)["logit"], describe(second, shared, items)["logit"])
+    np.testing.assert_equal(describe(second, shared, items), describe(second, query_after(walk(3, 5)), items))
+
+
 def test_needs_a_user_with_two_steps(log):
     assert Towers.applies_to(log)
     assert not Towers.applies_to(replace(log, steps=np.zeros_like(log.steps)))
@@ -183,7 +139,7 @@ from pathlib import Path
 from types import SimpleNamespace
 import numpy as np
 from shortlist.query import History, Query, recent_positives
-from shortlist.recall.towers import Towers
+from shortlist.recall.towers import SecondTowers, Towers
 
 route = Towers({}, {path.stem: np.load(path, mmap_mode="r") for path in Path(sys.argv[1]).iterdir()})
 history = History(np.int32([4, 5]), np.int64([1, 2]), np.float32([1, 1]), np.float32([3, 3]))
