@@ -1,10 +1,12 @@
 """How the columns of the user's own item and user tables become numbers.
 
 Every attribute yields *terms*: one code for each category, each value of a multi-valued column, and each number's
-bucket. Routes and filters work on terms; the ranker also reads the numbers and category codes themselves.
+bucket. Where no column describes the items in words, the words of their titles do. Routes and filters work on terms;
+the ranker also reads the numbers and category codes themselves.
 """
 
 import math
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -14,9 +16,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from shortlist.arrays import Codes
+from shortlist.columns import TITLE
 
 MAX_GENRES = 64  # an item's genres fit in one integer
 MAX_RANKER_CATEGORIES = 64  # rarer categories are missing values to the ranker, which would only memorise them
+MAX_TITLE_WORDS = 12
+WORD = re.compile(r"[^\W\d_]{2,}")  # letters only: a number in a title is often just the id
 
 Term = tuple[str, str | int]
 
@@ -27,6 +32,7 @@ class Attributes(BaseModel):
     multi_valued: dict[str, list[str]] = {}
     categories: dict[str, list[str]] = {}
     numbers: dict[str, list[float]] = {}  # the edges of each column's buckets
+    title_words: list[str] = []
 
     @property
     def columns(self) -> list[str]:
@@ -46,6 +52,7 @@ class Attributes(BaseModel):
         words = self.multi_valued | self.categories
         terms: list[Term] = [(column, value) for column, values in words.items() for value in values]
         terms += [(column, bucket) for column, edges in self.numbers.items() for bucket in range(len(edges) + 1)]
+        terms += [(TITLE, word) for word in self.title_words]
         return {term: code for code, term in enumerate(terms)}
 
     @cached_property
@@ -65,6 +72,8 @@ class Attributes(BaseModel):
         for column, edges in self.numbers.items():
             if row[column] is not None and not math.isnan(row[column]):
                 terms.append((column, bisect_right(edges, row[column])))
+        if self.title_words and row[TITLE]:
+            terms += [(TITLE, word) for word in words_of(row[TITLE]) if (TITLE, word) in self.term_codes]
         return list(dict.fromkeys(terms))
 
     def known_terms_of(self, row: Mapping[str, Any]) -> list[int]:
@@ -75,6 +84,10 @@ class Attributes(BaseModel):
 class Schema(BaseModel):
     items: Attributes = Attributes()
     users: Attributes = Attributes()
+
+
+def words_of(title: str) -> list[str]:
+    return list(dict.fromkeys(WORD.findall(title.casefold())))[:MAX_TITLE_WORDS]
 
 
 def padded(rows: Iterable[list[int]], width: int = 1) -> Codes:

@@ -1,11 +1,13 @@
 """Fixes a release's vocabulary from the rows that training may know, and encodes whole tables with it."""
 
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.arrays import Codes, Mask
-from shortlist.attributes import Attributes, Schema, padded
+from shortlist.attributes import Attributes, Schema, padded, words_of
 from shortlist.columns import ITEM, KNOWN_FROM, TITLE, USER
 from shortlist.pipelines.split.folds import Timeline
 from shortlist.pipelines.split.log import codes_in
@@ -38,7 +40,16 @@ def _fit(table: pa.Table, key: str, ids: pa.Array, known: Mask) -> Attributes:
             numbers, shares = np.array(column.drop_null()), np.arange(1, BUCKETS) / BUCKETS
             edges = np.quantile(numbers, shares, method="higher") if len(numbers) else np.empty(0)
             attributes.numbers[name] = np.unique(edges[np.isfinite(edges)]).tolist()
+    if TITLE in table.column_names and not (attributes.multi_valued or attributes.categories):
+        attributes.title_words = _telling_words(table[TITLE].drop_null().to_pylist())
     return attributes
+
+
+def _telling_words(titles: list[str]) -> list[str]:
+    """Those that some titles share, and most do not."""
+    counts = Counter(word for title in titles for word in words_of(title))
+    telling = [word for word, count in counts.items() if 1 < count <= len(titles) / 2]
+    return sorted(telling, key=lambda word: (-counts[word], word))[:MAX_VALUES]
 
 
 def _commonest(values: pa.ChunkedArray) -> list[str]:
@@ -48,7 +59,8 @@ def _commonest(values: pa.ChunkedArray) -> list[str]:
 
 def term_matrix(attributes: Attributes, table: pa.Table, key: str, ids: pa.Array) -> Codes:
     """A row of known terms for each of `ids`."""
-    batches = table.select(attributes.columns).to_batches(50_000) if attributes.columns else []
+    columns = [*attributes.columns, TITLE] if attributes.title_words else attributes.columns
+    batches = table.select(columns).to_batches(50_000) if columns else []
     terms = padded(attributes.known_terms_of(row) for batch in batches for row in batch.to_pylist())
     matrix = np.full((len(ids), terms.shape[1]), -1, np.int32)
     matrix[codes_in(ids, table[key])[: len(terms)]] = terms

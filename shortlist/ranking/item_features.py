@@ -9,6 +9,7 @@ from shortlist.ranking.group import FeatureGroup
 from shortlist.recall.fusion import Candidates
 
 SPANS = ("hour", "six_hours", "day", "week", "month", "year", "all_time")
+WEEK, MONTH = SPANS.index("week"), SPANS.index("month")
 FLOOR = -20.0  # log2 of a count that is as good as none
 
 
@@ -25,6 +26,7 @@ class TrendFeatures(FeatureGroup):
                 *(f"momentum_{span}" for span in SPANS[:ALL_TIME]),
                 *("log_count_six_hours", "log_count_week", "fitted_events", "mean_rating", "rating_lately"),
                 *("age_hours", "quiet_hours", "arrival_after_last_visit", "past_its_prime"),
+                "week_against_month",
             )
         ]
 
@@ -33,6 +35,7 @@ class TrendFeatures(FeatureGroup):
         _heat(catalogue.heat, catalogue.newest, candidates.items, candidates.recalled, out)
         times = catalogue.first_seen, catalogue.last_seen, catalogue.newest, query.now, query.user.last_time
         _standing(catalogue.stats, catalogue.recent_ratings, *times, candidates.items, out[2 * ALL_TIME + 3 :])
+        np.subtract(out[WEEK], out[MONTH], out=out[-1])
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shortlist.arrays import Array, Codes, Floats, Mask
-from shortlist.metrics import ideal_gain
+from shortlist.metrics import K, ideal_gain
 
 
 class Sample(NamedTuple):
@@ -29,8 +29,9 @@ def sample_candidates(candidates: Codes, wanted: Codes, negatives: int, rng: np.
     appeal = 1 / np.sqrt(others + 10)
     chance = np.minimum(appeal * budget / appeal.sum(), 1)
     drawn = rng.random(len(others)) < chance
-    # As in NDCG, a request with many positives does not count many times.
-    positive = np.full(len(hits), (len(candidates) - len(others)) / len(hits) / ideal_gain(len(wanted)))
+    # As in NDCG, a request with many positives does not count many times, least of all for more than a list can hold.
+    found = len(candidates) - len(others)
+    positive = np.full(len(hits), np.sqrt(found * min(found, K)) / len(hits) / ideal_gain(len(wanted)))
     weights = np.concatenate([positive, 1 / chance[drawn]])
     picks = np.concatenate([hits, others[drawn]])
     return Sample(picks, is_wanted[picks], weights.astype(np.float32))

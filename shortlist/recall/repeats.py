@@ -10,13 +10,14 @@ from shortlist.recall.scratch import slots
 
 MAX_EVENTS = 3000
 COUNT, BY_STEP, BY_MONTH, BY_HALF_YEAR, DAYS_AGO, STEPS_AGO, SHARE, SHARE_SINCE_FIRST, OVERDUE, ITEM_RATE = range(10)
+USER_RATE, STEP_SIZE = range(10, 12)
 
 
 class Repeats(Route):
     name = "repeats"
     signals = (
         *("count", "faded_by_step", "faded_by_month", "faded_by_half_year", "days_ago", "steps_ago"),
-        *("share_of_steps", "share_since_first", "overdue", "item_repeat_rate"),
+        *("share_of_steps", "share_since_first", "overdue", "item_repeat_rate", "user_repeat_rate", "events_per_step"),
     )
 
     @classmethod
@@ -40,7 +41,9 @@ class Repeats(Route):
 
     def describe(self, query: Query, items: Codes, out: Floats) -> None:
         own, times, weights, _ = query.user.history
-        _habits(own, times, weights, query.now, self.arrays["rates"], items, out, slots(len(query.allowed)))
+        scratch = slots(len(query.allowed))
+        _habits(own, times, weights, query.now, self.arrays["rates"], items, out, scratch)
+        out[USER_RATE], out[STEP_SIZE] = _loyalty(own, times, weights, scratch)
 
     def reasons(self, query: Query, item: int) -> Codes:
         own: Codes = query.user.history.items[query.user.history.items == item][:1]
@@ -82,3 +85,19 @@ def _habits(
             out[SHARE_SINCE_FIRST, slot] = count / (first_step[slot] + 2)
         if count > 1:
             out[OVERDUE, slot] = (ago + 1) / ((first_days[slot] - ago) / (count - 1) + 1)
+
+
+@kernel
+def _loyalty(own: Codes, times: Times, weights: Floats, is_owned: Codes) -> tuple[float, float]:
+    """The share of repeats among the user's positives after their first step, and the mean size of a step."""
+    start = max(len(own) - MAX_EVENTS, 0)
+    steps = events = later = again = step_time = 0
+    for event in range(start, len(own)):
+        if weights[event] > 0:
+            steps += not steps or times[event] != step_time
+            events, step_time = events + 1, times[event]
+            if steps > 1:
+                later, again = later + 1, again + is_owned[own[event]]
+            is_owned[own[event]] = 1
+    is_owned[own[start:]] = 0
+    return again / later if later else np.nan, events / max(steps, 1)

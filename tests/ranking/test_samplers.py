@@ -39,3 +39,11 @@ def test_replayed_rows_hold_the_recalled_positives_and_weigh_all_ranks_alike():
 
 def test_a_positive_that_recall_missed_is_not_slipped_in():
     assert len(sample_candidates(np.arange(50), np.array([99]), 20, np.random.default_rng(0)).picks) == 0
+
+
+def test_a_request_counts_by_its_hits_up_to_a_full_list_and_then_by_their_root():
+    def worth(hits):
+        sample = sample_candidates(np.arange(200), np.arange(200 - hits, 400), 24, np.random.default_rng(0))
+        return sample.weights[sample.labels].sum()
+
+    assert [worth(hits) / worth(10) for hits in (1, 5, 40, 160)] == pytest.approx([0.1, 0.5, 2, 4])

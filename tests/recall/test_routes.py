@@ -12,6 +12,7 @@ from shortlist.feature_repo.store import Store
 from shortlist.files import load_arrays, save_arrays
 from shortlist.funnel import make_query
 from shortlist.pipelines.train import Run
+from shortlist.query import History
 from shortlist.recall import ridge
 from shortlist.recall.fusion import Recall
 from shortlist.recall.registry import ROUTES
@@ -109,7 +110,7 @@ def test_items_that_came_after_the_fit_can_be_in_a_history_and_among_the_candida
     assert not np.isinf(describe(route, query, new)).any()
 
 
-@pytest.mark.parametrize("name", [name for name in ROUTES if name != "towers"])  # which has this test in its own file
+@pytest.mark.parametrize("name", [name for name in ROUTES if "towers" not in name])  # these have it in their own file
 def test_a_second_fit_gives_the_same_arrays(world, name):
     route = world.route(name)
     np.testing.assert_equal(dict(route.fit(world.log, route.options)), route.arrays)
@@ -123,6 +124,15 @@ def test_a_personal_route_finds_the_users_genre(world, name):
         for item in world.route(name).nominate(query, 5)
     ]
     assert np.mean(own_genre) > 0.5  # against one in six by chance
+
+
+def test_repeats_tell_the_ranker_how_loyal_the_user_is(world):
+    route, user = world.route("repeats"), world.users["u0"]
+    items, times = np.array([5, 6, 5, 7, 8, 7, 9], np.int32), np.array([1, 1, 2, 2, 2, 3, 4])
+    history = History(items, times, np.array([1, 1, 1, 1, 1, 1, 0], np.float32), np.zeros(7, np.float32))
+    query = make_query(world.config, user._replace(history=history), world.catalogue)
+    signals = dict(zip(route.signals, describe(route, query, [3])[:, 0], strict=True))
+    assert (signals["user_repeat_rate"], signals["events_per_step"]) == (2 / 4, 6 / 3)
 
 
 def test_fusion_sums_weighted_reciprocal_ranks(world):
