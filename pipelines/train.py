@@ -9,6 +9,7 @@ from typing import Any
 
 import lightgbm as lgb
 import numpy as np
+import pyarrow as pa
 
 from shortlist.config import Config, load_config
 from shortlist.feature_repo.store import Store
@@ -83,12 +84,16 @@ def train(workspace: str | Path = ".", settings: Mapping[str, Any] | None = None
 class Run:
     """The stages of one training run. `config` gains what is learnt on valid, and ends up as the release's own."""
 
+    _booster: lgb.Booster  # both from `fit_ranker` on
+    _features: list[str]
+
     def __init__(self, prepared: Prepared) -> None:
         self.prepared, self.release, self.config = prepared, prepared.release, prepared.config
         self.split, self.timeline = prepared.split, prepared.split.timeline
         for leftover in (self.release.work, self.release.routes, self.release.trees):  # of a run that was cut short
             shutil.rmtree(leftover, ignore_errors=True)
         prepared.rows.write("held_out")
+        pa.default_memory_pool().release_unused()  # this process is done with large tables
         Store(self.release)  # registers the views, unless `feast apply` has
         need = Need.of_training(len(self.timeline.log), len(self.timeline.log.item_ids))
         self.workers = Workers(self.config.compute, sum(len(fold.requests) for fold in self.split.folds), need)
@@ -106,16 +111,15 @@ class Run:
         check_learnable(train)
         self.config = self.config.model_copy(update={"recall": useful_routes(self.config, train, valid)})
         self.release.write(self.config.for_release())
-        names = self._assembler().names
-        ranker = fit_ranker(self.config, train.of_features(names), valid.of_features(names))
+        self._features = self._assembler().names
+        ranker = fit_ranker(self.config, train.of_features(self._features), valid.of_features(self._features))
         self._save(ranker.booster)
         return ranker
 
     def teach_ranker(self, held_out: Examples) -> None:
         """With a part that has been judged."""
         if self.split.catch_up:
-            booster = lgb.Booster(model_str=self.release.model_file.read_text())
-            self._save(caught_up(self.config, booster, held_out.of_features(self._assembler().names)))
+            self._save(caught_up(self.config, self._booster, held_out.of_features(self._features)))
 
     def decide(self) -> Decisions:
         model = Model(self._train_routes(), self.release.trees, "ranker", VARIETIES)
@@ -155,6 +159,7 @@ class Run:
         return Funnel(self.config, self.prepared.schema, self._train_routes()).assemble
 
     def _save(self, booster: lgb.Booster) -> None:
+        self._booster = booster
         self.release.model_file.write_text(booster.model_to_string())
         shutil.rmtree(self.release.trees, ignore_errors=True)  # a worker may still have the old files mapped
         save_arrays(self.release.trees, compile_trees(booster.dump_model()))

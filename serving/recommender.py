@@ -240,11 +240,9 @@ class Recommender:
         return engine.allowed(Limits([*own.exclude, *hidden], own.filters) if hidden else own)
 
     def _permitted(self, engine: Engine, items: Sequence[Id]) -> tuple[list[str], Codes]:
-        ids = list(dict.fromkeys(item if type(item) is str else id_text(item) for item in items))
+        code_of = engine.catalogue.codes.get  # an id that the catalogue holds is spelt right already
+        ids = list(dict.fromkeys(item if type(item) is str and code_of(item) else id_text(item) for item in items))
         codes = engine.catalogue.codes_of(ids)
-        if not codes.all():  # an id that the catalogue holds is spelt right already
-            ids = list(dict.fromkeys(map(id_text, ids)))
-            codes = engine.catalogue.codes_of(ids)
         barred = engine.catalogue.hidden[codes]
         if named := {*engine.blocklist, *self.session.newly_hidden(engine)}:
             barred |= np.array([item in named for item in ids], bool)

@@ -49,5 +49,5 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
         flush(path.parent)
     finally:
-        with suppress(OSError):  # mostly, it is gone already
+        with suppress(OSError):  # it is gone already, or else the error that led here says more
             draft.unlink()

@@ -58,7 +58,9 @@ class RouteFits:
             with ThreadPoolExecutor(FITS_AT_ONCE) as pool:
                 for job in [pool.submit(self.fitted, *own, tier) for own in routes if not own[0].carries_forward]:
                     job.result()
-        return [self.fitted(route, options, tier) for route, options in track(routes, "Fitting routes")]
+        folders = [self.fitted(route, options, tier) for route, options in track(routes, "Fitting routes")]
+        self._latest = None  # the workers that read these fits need the memory
+        return folders
 
     def assemble(self, config: RecallConfig, tier: int, target: Path | None = None) -> Path:
         """One folder with all the routes of `config`, as `load_recall` reads it."""

@@ -14,7 +14,7 @@ from shortlist.pipelines.split.requests import Requests, fair_sample, last_of_ea
 from shortlist.pipelines.split.tiers import tiers_by_time, tiers_by_user
 
 OUTLOOK_SHARE = 0.3  # of the requests, at most
-OUTLOOKS_PER_WINDOW = 4
+OUTLOOKS_PER_WINDOW, OUTLOOKS_PER_HELD_OUT_PART = 4, 2
 HORIZON = 1 / 8  # of train: as many events as the test part has by default
 COLD_SHARE = 0.03
 EVERY = 10**9
@@ -76,9 +76,7 @@ class Split:
     stopping: Fold  # the rows on which it stops early
     valid: Fold
     test: Fold
-    catch_up: (
-        Fold | None
-    )  # rows from the test part, for a ranker that learns from the held-out parts once they are judged
+    catch_up: Fold | None  # rows from the test part, which the ranker learns from once it is judged
 
     @property
     def folds(self) -> list[Fold]:
@@ -152,7 +150,9 @@ def _requests_by_time(
     ahead = np.flatnonzero((timeline.tiers >= tier) & (timeline.tiers <= max(tier, train)))
     ahead = ahead[np.argsort(log.moments[ahead], kind="stable")]
     reach = len(ahead) if tier > train else int(HORIZON * timeline.known(train).sum()) + 1
-    count = 1 if is_test else 2 if tier > train else OUTLOOKS_PER_WINDOW
+    count = OUTLOOKS_PER_WINDOW if tier <= train else OUTLOOKS_PER_HELD_OUT_PART
+    if is_test:
+        count = 1  # the figure is for one request a user, at the cut
     span = min(int((timeline.tiers == tier).sum()), len(ahead) - reach // 2)
     places = [turn * span // count for turn in range(count if span > 0 else 0)]
     for at in {int(log.moments[ahead[at]]): at for at in places}.values():
