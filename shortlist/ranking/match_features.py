@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shortlist.arrays import Array, Codes, Floats, kernel
+from shortlist.arrays import HOUR, Array, Codes, Floats, Times, kernel
 from shortlist.attributes import Schema
-from shortlist.catalogue import LOG_POPULARITY, MEAN_DAY, MEAN_RATING
+from shortlist.catalogue import LOG_POPULARITY, MEAN_DAY, MEAN_RATING, NEVER
 from shortlist.likeness import count_bits, match_taste, taste_in_terms
 from shortlist.query import Query
 from shortlist.ranking.group import FeatureGroup
@@ -16,6 +16,8 @@ from shortlist.recall.route import Route
 
 DECAYS = np.array([0, 0.7, 0.95])
 COMPARED_STATS = np.array([LOG_POPULARITY, MEAN_RATING, MEAN_DAY])
+ARRIVALS = ("arrival_after_last_item", "hours_from_nearest_arrival", "age_of_last_item")
+NEARBY_EVENTS = 3
 
 
 class AffinityFeatures(FeatureGroup):
@@ -51,7 +53,10 @@ def _genre_match(genres: Array, shares: Floats, items: Codes, out: Floats) -> No
 
 
 class ContrastFeatures(FeatureGroup):
-    """A candidate's popularity, rating and numbers (a year, a price) minus those of the user's latest items."""
+    """A candidate's popularity, rating and numbers (a year, a price) minus those of the user's latest items.
+
+    Likewise its arrival, which is known even for an item that came after the fit: people read a feed in order.
+    """
 
     name = "contrast"
 
@@ -63,12 +68,32 @@ class ContrastFeatures(FeatureGroup):
             *(f"item_{name}" for name in self.schema.items.numbers),
         ]
         views = [*(f"decay_{decay:g}" for decay in DECAYS), "in_spreads"]
-        return [f"contrast.{name}_{view}" for name in compared for view in views]
+        names = [*(f"{name}_{view}" for name in compared for view in views), *ARRIVALS]
+        return [f"contrast.{name}" for name in names]
 
     def fill(self, query: Query, candidates: Candidates, out: Floats) -> None:
         catalogue, recent = query.catalogue, query.recent
         strengths = decayed(recent.lags, recent.weights, DECAYS)
-        _contrast(catalogue.stats, catalogue.values, recent.items, strengths, candidates.items, out)
+        _contrast(catalogue.stats, catalogue.values, recent.items, strengths, candidates.items, out[: -len(ARRIVALS)])
+        _arrivals(
+            catalogue.first_seen, recent.items[:NEARBY_EVENTS], query.now, candidates.items, out[-len(ARRIVALS) :]
+        )
+
+
+@kernel
+def _arrivals(first_seen: Times, own: Codes, now: int, items: Codes, out: Floats) -> None:
+    out[:] = np.nan
+    arrivals = first_seen[own]
+    arrivals = arrivals[arrivals != NEVER]
+    if not len(arrivals):
+        return
+    out[2] = (now - arrivals[0]) / HOUR
+    for at, item in enumerate(items):
+        if first_seen[item] != NEVER:
+            nearest = abs(first_seen[item] - arrivals[0])
+            for arrival in arrivals:
+                nearest = min(nearest, abs(first_seen[item] - arrival))
+            out[0, at], out[1, at] = (first_seen[item] - arrivals[0]) / HOUR, nearest / HOUR
 
 
 @kernel
