@@ -108,7 +108,7 @@ def _poll(
             for gap in range(min(ahead[place], COMPARED_AHEAD)):
                 after += NEARNESS[gap] * familiar[max(marks[items[place + 1 + gap]], 0)]
             vote = (before + after + 0.1) ** 2
-            soon = worth * np.exp(2.5 * min(before + after, 8))
+            soon = worth * np.exp(2.5 * np.minimum(before + after, 8))
             step, following = steps[place], 0
             for event in range(place + 1, place + 1 + ahead[place]):
                 item = items[event]
