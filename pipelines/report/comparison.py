@@ -1,5 +1,6 @@
 """Two releases side by side."""
 
+import json
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ def compare(first: Release, second: Release) -> Comparison:
         difference = bootstrap(np.load(second.gains_file) - np.load(first.gains_file))
     figures = _side_by_side(*map(_figures, reports))
     settings = _side_by_side(*(dict(flattened(report["settings"])) for report in reports))
-    changed = [row for row in settings if row[1] != row[2]]
+    changed = [(name, _beyond(one, other), _beyond(other, one)) for name, one, other in settings if one != other]
     return Comparison(figures, changed, difference, _verdict(difference, first.id, second.id))
 
 
@@ -54,6 +55,17 @@ def _figures(report: Figures) -> dict[str, str]:
 
 def _side_by_side(first: dict[str, str], second: dict[str, str]) -> list[Row]:
     return [(name, first.get(name, ""), second.get(name, "")) for name in first | second]
+
+
+def _beyond(own: str, other: str) -> str:
+    """Of a list that shares entries with the other release's, only what it adds."""
+    if not (own.startswith("[") and other.startswith("[")):
+        return own
+    entries, others = json.loads(own), json.loads(other)
+    added = [entry for entry in entries if entry not in others]
+    if len(added) == len(entries) or sorted(entries) == sorted(others):
+        return own
+    return ", ".join(["...", *(json.dumps(entry, ensure_ascii=False) for entry in added)])
 
 
 def _verdict(difference: Interval | None, first: str, second: str) -> str:

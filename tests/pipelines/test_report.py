@@ -82,10 +82,13 @@ def twin_of(release, gain=0.0, **figures):
 
 def test_compare_gives_the_paired_difference_and_the_settings_that_differ(workspace):
     served = Workspace(workspace).served()
-    twin = twin_of(served, 0.001, settings=served.report["settings"] | {"seed": 7})
+    settings = served.report["settings"]
+    recall = settings["recall"] | {"routes": [*settings["recall"]["routes"], "mine"]}
+    twin = twin_of(served, 0.001, settings=settings | {"seed": 7, "recall": recall})
     printed = run_shortlist(workspace, "compare", served.id, twin.id)
     assert f"{twin.id} is better than {served.id}: NDCG@10 +0.0010 (paired 95% interval +0.0010 to +0.0010)" in printed
     assert ["seed", "42", "7"] in [line.split() for line in printed.splitlines()]
+    assert ["recall.routes", "...", "...,", '"mine"'] in [line.split() for line in printed.splitlines()]
     assert "recipe" not in printed
     assert "is worse than" in run_shortlist(workspace, "compare", twin.id, served.id)
     assert "not clearly different" in run_shortlist(workspace, "compare", twin.id, twin.id)
