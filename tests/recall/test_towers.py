@@ -128,6 +128,16 @@ def test_the_second_towers_are_others_and_share_nothing_within_a_request(log, ro
     np.testing.assert_equal(describe(second, shared, items), describe(second, query_after(walk(3, 5)), items))
 
 
+def test_a_catalogue_past_the_limit_is_searched_through_an_index_that_agrees_with_the_scan():
+    terms = (np.arange(3000) % RINGS).astype(np.int32)[:, None]
+    log = make_log([np.arange(start, start + 10) for start in range(0, 2990, 10)], terms=terms)
+    arrays = Towers.fit(log, {"effort": 0.1, "exact_items": 2999})
+    indexed, scan = Towers({}, arrays), Towers({}, {name: arrays[name] for name in arrays if "index" not in name})
+    assert "index" in arrays
+    found = [[route.nominate(query_after([item], terms), 200) for route in (scan, indexed)] for item in range(50)]
+    assert np.mean([np.isin(*pair) for pair in found]) >= 0.95
+
+
 def test_needs_a_user_with_two_steps(log):
     assert Towers.applies_to(log)
     assert not Towers.applies_to(replace(log, steps=np.zeros_like(log.steps)))
