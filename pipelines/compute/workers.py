@@ -15,7 +15,7 @@ from shortlist.progress import track
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 
-WORTH_A_PROCESS = 30_000  # requests: a worker takes seconds to import Feast
+WORTH_A_PROCESS = 15_000  # requests: a worker takes seconds to import Feast
 IDLE_SECONDS = 20  # then a worker exits, and leaves its memory to the fits in the main process
 
 # joblib replaces a worker that has grown by 300 MB, as one with a large shard does. No task is lost by it.

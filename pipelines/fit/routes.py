@@ -21,7 +21,7 @@ from shortlist.progress import track
 from shortlist.recall.registry import options_for, route_class
 from shortlist.recall.route import Route, Sequences
 
-WORTH_THREADS = 2_000_000  # events
+WORTH_THREADS = 200_000  # events
 FITS_AT_ONCE = 2  # each holds its own copies of the log, which the memory estimate allows for
 
 

@@ -11,9 +11,9 @@ RECIPES: dict[str, dict[str, Any]] = {
         "ranker": {"features": FEATURES},
     },
     "quick": {
-        "replay": {"windows": 2, "requests": 40_000, "held_out_requests": 3000, "negatives": 16},
+        "replay": {"windows": 2, "requests": 18_000, "held_out_requests": 2500, "negatives": 16},
         "recall": {"routes": ROUTES, "options": {"ridge": {"penalty": 1000}, "ease": {"penalty": 600}}},
-        "ranker": {"features": FEATURES, "rounds": 200, "learning_rate": 0.12, "early_stop": 20},
+        "ranker": {"features": FEATURES, "rounds": 120, "learning_rate": 0.15, "early_stop": 20},
     },
     "thorough": {
         "replay": {"requests": 220_000, "requests_per_user": 36, "held_out_requests": 20_000},
