@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -59,6 +60,15 @@ class Targets(NamedTuple):
 
     def loss(self, scores: Array) -> tuple[float, Array, Array]:
         return softmax_loss(scores, self.labels, self.weights, self.offsets)
+
+    def losses(self, scores: Array) -> Array:
+        """Each request's, scaled by its worth so that their mean is `loss`."""
+        worth = np.add.reduceat(self.weights * self.labels, self.offsets[:-1])
+        own = [
+            softmax_loss(scores[start:end], self.labels[start:end], self.weights[start:end], np.array([0, end - start]))
+            for start, end in pairwise(self.offsets)
+        ]
+        return np.asarray([loss for loss, *_ in own] * worth / worth.mean())
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import numpy as np
 from shortlist.arrays import Array
 from shortlist.config import Config
 from shortlist.config.model import RecallConfig
+from shortlist.metrics import bootstrap
 from shortlist.pipelines.fit.datasets import Examples
 from shortlist.pipelines.fit.ranker import grow, with_ranker
 from shortlist.recall.registry import idle_routes, route_class
@@ -23,9 +24,13 @@ def useful_routes(config: Config, train: Examples, valid: Examples) -> RecallCon
     shuffled = matrix[np.random.default_rng(config.seed).permutation(len(matrix))]
     owners = np.array([name.partition(".")[0] for name in valid.names])
 
-    def loss(rows: Array) -> float:
-        return targets.loss(np.asarray(pilot.predict(rows, raw_score=True)))[0]
+    def losses(rows: Array) -> Array:
+        return targets.losses(np.asarray(pilot.predict(rows, raw_score=True)))
 
-    intact = loss(matrix)
-    harms = {name: loss(np.where(owners == route_class(name).name, shuffled, matrix)) - intact for name in idle}
-    return config.recall.without([name for name, harm in harms.items() if harm < LEAST_HARM])
+    intact = losses(matrix)
+
+    def is_of_use(name: str) -> bool:
+        harm = bootstrap(losses(np.where(owners == route_class(name).name, shuffled, matrix)) - intact)
+        return harm.mean >= LEAST_HARM and harm.low > 0  # on few requests, chance alone passes the first test
+
+    return config.recall.without([name for name in idle if not is_of_use(name)])

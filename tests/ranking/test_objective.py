@@ -3,6 +3,7 @@ import pytest
 from scipy.special import log_softmax
 
 from shortlist.arrays import offsets_of
+from shortlist.pipelines.fit.datasets import Targets
 from shortlist.ranking.objective import softmax_loss
 from shortlist.ranking.samplers import sample_candidates
 
@@ -31,6 +32,15 @@ def test_loss_gradient_and_curvature_match_finite_differences(seed):
     assert loss == pytest.approx(here / rest[1][rest[0]].sum(), rel=1e-5)
     assert gradients == pytest.approx((up - down) / (2 * step), abs=1e-4)
     assert curvatures == pytest.approx((up - 2 * here + down) / step**2, abs=1e-4)
+
+
+def test_the_requests_own_losses_average_to_the_loss():
+    scores, labels, weights, offsets = make_requests(np.random.default_rng(0))
+    targets, first = Targets(labels, weights, offsets), slice(offsets[1])
+    losses, mean_worth = targets.losses(scores), weights[labels].sum() / (len(offsets) - 1)
+    assert losses.mean() == pytest.approx(targets.loss(scores)[0], rel=1e-5)
+    alone = summed_loss(scores[first], labels[first], weights[first], offsets[:2])
+    assert losses[0] == pytest.approx(alone / mean_worth, rel=1e-5)
 
 
 def test_sampled_negatives_stand_for_all_the_candidates():
