@@ -36,7 +36,7 @@ def print_report(report: dict[str, Any]) -> None:
         _print_quality(KINDS[kind], figures)
     variety = headline["variety"]
     echo(
-        f"\nVariety costs {variety['ndcg_cost']:.1%} of NDCG, and takes intra-list diversity "
+        f"\nVariety costs {variety['ndcg_cost']:z.1%} of NDCG, and takes intra-list diversity "
         f"from {variety['diversity_before']:.3f} to {variety['diversity_after']:.3f}."
     )
     if order := ORDERS.get(report["decisions"]["order"]):
