@@ -3,9 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from shortlist.arrays import DAY, Array, Floats, Mask, Times, kernel
+from shortlist.arrays import DAY, Array, Floats, Mask, Times
 from shortlist.catalogue import HALF_LIVES, NEVER, STATS, Trend
 from shortlist.feature_repo.user_features import as_lists
+from shortlist.kernels import kernel
 from shortlist.query import History
 
 

@@ -122,7 +122,7 @@ class Run:
             self._save(caught_up(self.config, self._booster, held_out.of_features(self._features)))
 
     def decide(self) -> Decisions:
-        model = Model(self._train_routes(), self.release.trees, "ranker", VARIETIES)
+        model = Model(self._train_routes(), self.release, "ranker", VARIETIES)
         # The textbook's ranker is kept even where it loses to its own recall: it is there as the baseline.
         decisions = decide(self._outcomes(model, self.split.valid, "valid"), self.config.ranker.sampler == "replay")
         self.release.write(decisions)
@@ -132,7 +132,7 @@ class Run:
         """The one time that test is read."""
         variety = Variety.of(self.config.rules, auto=Variety(decisions.variety, decisions.max_genre_run))
         routes = self.fits.assemble(self.config.recall, self.split.test.fitted)
-        model = Model(routes, self.release.trees, decisions.order, [variety])
+        model = Model(routes, self.release, decisions.order, [variety])
         test = self._outcomes(model, self.split.test, "test")
         figures = evaluate(self.prepared, self.config, ranker, decisions, test)
         self.release.report_file.write_text(json.dumps(figures, indent=1, allow_nan=False) + "\n")

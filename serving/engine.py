@@ -11,10 +11,8 @@ from shortlist.catalogue import UNKNOWN_ITEM, Catalogue
 from shortlist.config.operations import RulesConfig
 from shortlist.feature_repo.retrieval import to_user
 from shortlist.feature_repo.user_features import user_features
-from shortlist.files import load_arrays
-from shortlist.funnel import Funnel, Laps, Ranked, make_query, scores_by_rank
+from shortlist.funnel import Laps, Ranked, make_query, scores_by_rank
 from shortlist.query import History, Query, User
-from shortlist.ranking.trees import Trees
 from shortlist.recall.itemcf import ItemCF
 from shortlist.recall.registry import load_route
 from shortlist.release import Decisions, Release
@@ -22,7 +20,7 @@ from shortlist.rules import Condition, Variety, passing
 from shortlist.serving.answers import Recommendation, Source
 from shortlist.serving.fresh import plain
 from shortlist.serving.live import LiveFeatures
-from shortlist.serving.releases import check
+from shortlist.serving.releases import checked_funnel
 
 CACHED_FILTERS = 64
 VISITOR_PACE = 30 * SECOND  # between the events of a history that comes without times
@@ -38,10 +36,8 @@ class Limits:
 
 class Engine:
     def __init__(self, release: Release, rules: RulesConfig) -> None:
-        check(release)
+        self.funnel = checked_funnel(release)
         self.release, self.config, self.decisions = release, release.config, release.read(Decisions)
-        trees = Trees(load_arrays(release.trees))
-        self.funnel = Funnel(self.config, release.schema, release.routes, trees, self.decisions.order)
         has_itemcf = (release.routes / ItemCF.name).exists()  # `similar` reads it, also where recall does not
         self.itemcf = load_route(ItemCF, self.config.recall, release.routes) if has_itemcf else None
         self.live = LiveFeatures(release)

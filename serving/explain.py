@@ -25,8 +25,8 @@ def explanations(engine: Engine, query: Query, ranked: Ranked, places: Array) ->
     candidates, recall, names = ranked.candidates, engine.funnel.recall, engine.funnel.assemble.names
     ranker_scores = engine.funnel.scores(candidates, ranked.matrix)
     shares = np.zeros((len(places), len(names)))
-    if engine.funnel.order == "ranker" and len(places):
-        shares = _contributions(engine.release.model_file)(ranked.matrix.T[places])
+    if (trees := engine.funnel.trees) and engine.funnel.order == "ranker" and len(places):
+        shares[:, trees.rows] = _contributions(engine.release.model_file)(ranked.matrix[trees.rows].T[places])
     found = []
     for place, own in zip(places.tolist(), shares, strict=True):
         ranks = sorted(zip(recall.routes, candidates.ranks[:, place].tolist(), strict=True), key=lambda pair: pair[1])

@@ -12,8 +12,9 @@ from shortlist.errors import ReleaseError, StoreError
 from shortlist.feature_repo.names import ITEM_VIEWS, USER_VIEWS
 from shortlist.feature_repo.stores.rows import open_rows
 from shortlist.feature_repo.views import definitions
+from shortlist.funnel import Funnel
 from shortlist.metrics import Interval, bootstrap
-from shortlist.release import Release, Trial
+from shortlist.release import Decisions, Release, Trial
 from shortlist.serving.journal import Journal
 from shortlist.serving.live import LiveFeatures
 from shortlist.workspace import WRITE_LOCK, Workspace
@@ -24,6 +25,11 @@ TOLERATED_LOSS = 0.03  # of the served release's NDCG; without it, one night in 
 
 
 def check(release: Release) -> None:
+    """Raises `ReleaseError` unless the release can be served."""
+    checked_funnel(release)
+
+
+def checked_funnel(release: Release) -> Funnel:
     release.check_fingerprint(definitions(release.schema))
     release.check_files()
     for view in (*USER_VIEWS, *ITEM_VIEWS):  # erasures rewrite these, so they have no checksum
@@ -32,6 +38,7 @@ def check(release: Release) -> None:
                 pq.read_metadata(path)
             except (OSError, pa.ArrowInvalid):
                 raise release.damaged(f"{path.relative_to(release.folder)} is missing or unreadable") from None
+    return Funnel(release.config, release.schema, release.routes, release, release.read(Decisions).order)
 
 
 def objections(release: Release, served: Release | None) -> list[str]:

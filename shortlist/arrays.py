@@ -1,10 +1,7 @@
-"""Array types, units of time, and the one way that kernels are compiled."""
+"""Array types, units of time, and runs of rows that lie end to end."""
 
-import contextlib
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,26 +16,6 @@ HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 
 NO_ITEMS: Codes = np.empty(0, np.int32)
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def kernel(function: Function) -> Function:
-    """Compiles with Numba, cached on disk and free of the GIL."""
-    return _compiled(function, fastmath=False)
-
-
-def summing_kernel(function: Function) -> Function:
-    """Like `kernel`, but lets sums be reordered, which is what vectorises them. NaN keeps its meaning."""
-    return _compiled(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
-
-
-def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
-    # The cache goes beside the source, or else into the home folder. With neither writable, each start compiles.
-    with contextlib.suppress(RuntimeError):
-        dispatcher.enable_caching()
-    return cast(Function, dispatcher)
 
 
 def offsets_of(sizes: Array) -> Array:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import DAY, Array, Codes, Mask, Times, kernel
+from shortlist.arrays import DAY, Array, Codes, Mask, Times
 from shortlist.attributes import Attributes, Term, genre_bits, padded
+from shortlist.kernels import kernel
 
 UNKNOWN_ITEM = 0  # the blank row that stands for any id outside the index
 NEVER = -(2**62)

@@ -17,5 +17,9 @@ class ReleaseError(ShortlistError):
     """A release is missing, damaged, or unfit to serve."""
 
 
+class OutdatedError(ReleaseError):
+    """A release is sound, but this code no longer computes the features that its ranker was trained on."""
+
+
 class StoreError(ShortlistError):
     """The journal or the online store cannot be read or written just now."""

@@ -6,12 +6,10 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]  # not imported from `arrays`, which would load Numba for `init`
+from shortlist.arrays import Array
 
 
 def save_arrays(folder: Path, arrays: Mapping[str, Array]) -> None:

@@ -12,12 +12,12 @@ from shortlist.attributes import Schema
 from shortlist.catalogue import NEVER, Catalogue
 from shortlist.config import Config
 from shortlist.query import Query, User, recent_positives
+from shortlist.ranking.binding import load_trees
 from shortlist.ranking.matrix import Assembler
-from shortlist.ranking.trees import Trees
 from shortlist.recall.fusion import Candidates
 from shortlist.recall.popularity import Popularity
 from shortlist.recall.registry import load_recall
-from shortlist.release import Order
+from shortlist.release import Order, Release
 from shortlist.rules import Variety
 
 
@@ -49,12 +49,13 @@ class Laps:
 
 class Funnel:
     def __init__(
-        self, config: Config, schema: Schema, routes: Path, trees: Trees | None = None, order: Order = "ranker"
+        self, config: Config, schema: Schema, routes: Path, ranker: Release | None = None, order: Order = "ranker"
     ) -> None:
+        """`ranker` is the release whose trees to use. Without one, the funnel ends with the matrix."""
         self.config = config
         self.recall = load_recall(config.recall, routes)
         self.assemble = Assembler(config.ranker.features, schema, self.recall.routes)
-        self.trees = trees
+        self.trees = load_trees(ranker, self.assemble.names) if ranker else None
         self.order = order
         self.popularity = [route.name for route in self.recall.routes].index(Popularity.name)
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from shortlist.arrays import Codes, Floats, kernel
+from shortlist.arrays import Codes, Floats
+from shortlist.kernels import kernel
 
 TINY = np.float32(1e-12)
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import HOUR, Array, Codes, Floats, Mask, Times, kernel
+from shortlist.arrays import HOUR, Array, Codes, Floats, Mask, Times
+from shortlist.kernels import kernel
 
 if TYPE_CHECKING:
     from shortlist.catalogue import Catalogue

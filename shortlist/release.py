@@ -13,12 +13,12 @@ from pydantic import BaseModel, ValidationError
 from shortlist.attributes import Schema
 from shortlist.clock import Clock
 from shortlist.config import Config
-from shortlist.errors import ReleaseError
+from shortlist.errors import OutdatedError, ReleaseError
 from shortlist.files import checksum, flush, replacing
 from shortlist.metrics import Interval
 from shortlist.plugins import read_copies, source_of
 
-FORMAT = 1
+FORMAT = 2
 UNSEALED = ("features", "log", "work", "manifest.json")  # erasures and fresh events change the first two
 
 Order = Literal["ranker", "recall", "popularity"]
@@ -166,11 +166,12 @@ class Release:
     def fingerprint(self, definitions: Mapping[str, Any]) -> str:
         """Of all that shapes the ranker's input: change any of it, and the ranker would be scoring something else."""
         config = self.config
+        # Only what the files hold: a field that a later version adds leaves the fingerprint as it was.
         parts = {
-            "recall": config.recall.model_dump(),
+            "recall": config.recall.model_dump(exclude_unset=True),
             "features": config.ranker.features,
             "meaning": [config.events.repeats, config.split.kind, config.split.ties],
-            "schema": self.schema.model_dump(),
+            "schema": self.schema.model_dump(exclude_unset=True),
             "definitions": definitions,
             "plugins": [source_of(name) for name in (*config.recall.routes, *config.ranker.features)],
         }
@@ -180,11 +181,16 @@ class Release:
         manifest = self.read(Manifest)
         if manifest.format > FORMAT:
             raise ReleaseError(f"Release {self.id} has format {manifest.format}, from a newer Shortlist. Upgrade it.")
-        if manifest.fingerprint != self.fingerprint(definitions):
+        if manifest.fingerprint == self.fingerprint(definitions):
+            return
+        if any(
+            checksum(file) != manifest.checksums[file.name] for file in (self._file_of(Config), self._file_of(Schema))
+        ):
             raise ReleaseError(
                 f"Release {self.id} does not match its fingerprint: its ranker was trained with other recall settings "
-                "or feature definitions. Retrain with `shortlist train`."
+                "or attributes than its files now name. Retrain with `shortlist train`."
             )
+        raise self.outdated("it does not match its fingerprint, since the code behind its features has changed")
 
     def check_files(self) -> None:
         for name, expected in self.read(Manifest).checksums.items():
@@ -197,6 +203,12 @@ class Release:
         return ReleaseError(
             f"Release {self.id} is damaged: {fault}. Restore {self.folder} from a backup, go back with "
             "`shortlist rollback`, or retrain with `shortlist train`."
+        )
+
+    def outdated(self, fault: str) -> OutdatedError:
+        return OutdatedError(
+            f"Release {self.id} is outdated: {fault}. Run `shortlist upgrade`, which rebuilds it from its own log and "
+            "settings."
         )
 
     def _file_of(self, kind: type[BaseModel]) -> Path:

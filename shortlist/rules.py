@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from shortlist.arrays import Array, Codes, Mask, kernel
+from shortlist.arrays import Array, Codes, Mask
 from shortlist.catalogue import Catalogue
 from shortlist.config import suggestion
 from shortlist.config.operations import RulesConfig
 from shortlist.errors import InputError
+from shortlist.kernels import kernel
 from shortlist.likeness import genre_cosine
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shortlist.arrays import DAY, Array, kernel
+from shortlist.arrays import DAY, Array
+from shortlist.kernels import kernel
 
 EVENTS_PER_USER, EVENTS_PER_ITEM = 25, 50
 SERIES = 16

@@ -80,6 +80,6 @@ def _gains(release: Release, routes: Path, timeline: Timeline, fold: Fold, folde
     rows.write("held_out")
     rows.write_index()
     Store(stage)  # registers the views, before several workers try to
-    model = Model(routes, release.trees, release.read(Decisions).order, varieties=[])
+    model = Model(routes, release, release.read(Decisions).order, varieties=[])
     shards = shards_of(stage, release.config, timeline.log, fold.requests, workers.count)
     return outcomes_of(model, shards, workers, "Comparing releases").gains(UNVARIED)

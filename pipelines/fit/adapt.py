@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import Array, Codes, Floats, kernel, offsets_of
+from shortlist.arrays import Array, Codes, Floats, offsets_of
 from shortlist.config.model import Options, RecallConfig, Weights
 from shortlist.files import load_arrays
+from shortlist.kernels import kernel
 from shortlist.metrics import ideal_gain
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.fit.routes import RouteFits

@@ -1,6 +1,5 @@
 """The examples on disk, as LightGBM takes them."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,6 +12,7 @@ import numpy as np
 
 from shortlist.arrays import Array, Mask, offsets_of
 from shortlist.files import load_arrays
+from shortlist.ranking.binding import lightgbm_names
 from shortlist.ranking.matrix import Assembler
 from shortlist.ranking.objective import softmax_loss
 
@@ -112,13 +112,7 @@ class Examples:
     def dataset(self, in_memory: bool, **options: Any) -> lgb.Dataset:
         return lgb.Dataset(
             self.matrix() if in_memory else list[lgb.Sequence](self.shards),
-            feature_name=_plain_names(self.names),
+            feature_name=lightgbm_names(self.names),
             categorical_feature=[at for at, name in enumerate(self.names) if name in self.categorical],
             **options,
         )
-
-
-def _plain_names(names: Sequence[str]) -> list[str]:
-    """LightGBM refuses punctuation and duplicates, and a genre can be any text."""
-    plain = [re.sub(r"[^\w.]", "_", name, flags=re.ASCII) for name in names]
-    return [f"{name}_{at}" if plain.count(name) > 1 else name for at, name in enumerate(plain)]

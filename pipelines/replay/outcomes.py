@@ -10,13 +10,12 @@ import numpy as np
 
 from shortlist.arrays import Array, Codes, Floats, Mask
 from shortlist.catalogue import EVENT_COUNT
-from shortlist.files import load_arrays
 from shortlist.funnel import Funnel, arrange
 from shortlist.metrics import K, ndcg
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.replay.shards import Replayed, Shard
 from shortlist.ranking.trees import Trees
-from shortlist.release import Order
+from shortlist.release import Order, Release
 from shortlist.rules import Variety, intra_list_diversity
 
 POPULARITY, RECALL, RANKER, UNVARIED, VARIED = range(5)  # the lists; there is one more for each further variety
@@ -24,7 +23,7 @@ POPULARITY, RECALL, RANKER, UNVARIED, VARIED = range(5)  # the lists; there is o
 
 class Model(NamedTuple):
     routes: Path
-    trees: Path
+    ranker: Release
     order: Order
     varieties: Sequence[Variety]
 
@@ -60,9 +59,9 @@ def outcomes_of(model: Model, shards: Sequence[Shard], workers: Workers, descrip
 
 
 def _replay(model: Model, shard: Shard) -> list[Array]:
-    trees = Trees(load_arrays(model.trees))
-    funnel = Funnel(shard.config, shard.release.schema, model.routes, trees, model.order)
-    rows = (_outcome(funnel, trees, model.varieties, replayed) for replayed in shard.replay())
+    funnel = Funnel(shard.config, shard.release.schema, model.routes, model.ranker, model.order)
+    assert funnel.trees
+    rows = (_outcome(funnel, funnel.trees, model.varieties, replayed) for replayed in shard.replay())
     return [np.array(column) for column in zip(*rows, strict=True)]
 
 

@@ -84,9 +84,10 @@ def check_matrices(engine: Engine, sides: Sides) -> Check:
 def check_scorer(engine: Engine, online: Snapshot) -> Check:
     booster, funnel = lgb.Booster(model_str=engine.release.model_file.read_text()), engine.funnel
     assert funnel.trees is not None
+    rows = funnel.trees.rows
     gaps = np.concatenate(
         [
-            np.abs(funnel.trees.log_odds(matrix) - booster.predict(matrix.T, raw_score=True, num_threads=1))
+            np.abs(funnel.trees.log_odds(matrix) - booster.predict(matrix[rows].T, raw_score=True, num_threads=1))
             for matrix in (funnel.describe(query)[1] for query in _queries(engine, online))
             if matrix.size
         ]

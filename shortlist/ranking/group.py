@@ -6,8 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from shortlist.arrays import Floats, summing_kernel
+from shortlist.arrays import Floats
 from shortlist.attributes import Schema
+from shortlist.kernels import summing_kernel
 from shortlist.query import Query
 from shortlist.recall.fusion import Candidates
 from shortlist.recall.route import Route

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from shortlist.arrays import DAY, HOUR, Array, Codes, Floats, Times, kernel
+from shortlist.arrays import DAY, HOUR, Array, Codes, Floats, Times
 from shortlist.catalogue import ALL_TIME, DAY_SPREAD, EVENT_COUNT, HALF_LIVES, MEAN_DAY, MEAN_RATING, NEVER
+from shortlist.kernels import kernel
 from shortlist.query import Query
 from shortlist.ranking.group import FeatureGroup
 from shortlist.recall.fusion import Candidates

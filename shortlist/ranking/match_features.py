@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shortlist.arrays import HOUR, Array, Codes, Floats, Times, kernel
+from shortlist.arrays import HOUR, Array, Codes, Floats, Times
 from shortlist.attributes import Schema
 from shortlist.catalogue import LOG_POPULARITY, MEAN_DAY, MEAN_RATING, NEVER
+from shortlist.kernels import kernel
 from shortlist.likeness import count_bits, match_taste, taste_in_terms
 from shortlist.query import Query
 from shortlist.ranking.group import FeatureGroup

@@ -6,7 +6,8 @@ learning which users are easy.
 
 import numpy as np
 
-from shortlist.arrays import Array, Floats, Mask, kernel
+from shortlist.arrays import Array, Floats, Mask
+from shortlist.kernels import kernel
 
 
 @kernel

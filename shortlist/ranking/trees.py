@@ -8,13 +8,14 @@ To make every split the same comparison, features first become *inputs*: a featu
 plus infinity, or 0 and 1 for whether its category goes right.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from shortlist.arrays import Array, Floats, kernel, offsets_of
+from shortlist.arrays import Array, Floats, offsets_of
+from shortlist.kernels import kernel
 
 Node = Mapping[str, Any]
 
@@ -81,12 +82,15 @@ def _comparison(node: Node) -> tuple[Input, float]:
 
 
 class Trees:
-    def __init__(self, arrays: Mapping[str, Array]) -> None:
-        self._inputs = tuple(arrays[name] for name in ("features", "if_missing", "category_starts", "goes_right"))
+    def __init__(self, arrays: Mapping[str, Array], rows: Sequence[int]) -> None:
+        """`rows` gives the row of the matrix that holds each of the model's features."""
+        self.rows = np.array(rows, np.int64)
+        others = (arrays[name] for name in ("if_missing", "category_starts", "goes_right"))
+        self._inputs = self.rows[arrays["features"]], *others
         self._splits = tuple(arrays[name] for name in ("starts", "sources", "thresholds", "masks", "leaves"))
 
     def log_odds(self, matrix: Floats) -> Array:
-        """`matrix` has a row a feature. The result equals `Booster.predict(matrix.T, raw_score=True)`."""
+        """`matrix` has a row a feature. The result equals `Booster.predict(matrix[self.rows].T, raw_score=True)`."""
         inputs, rows = _inputs_of(np.ascontiguousarray(matrix), *self._inputs)
         return _sum_leaves(inputs, rows, *self._splits)[: matrix.shape[1]]
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from shortlist.arrays import DAY, HOUR, SECOND, Floats, Times, kernel
+from shortlist.arrays import DAY, HOUR, SECOND, Floats, Times
+from shortlist.kernels import kernel
 from shortlist.query import Query
 from shortlist.ranking.group import FeatureGroup
 from shortlist.recall.fusion import Candidates

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, kernel
+from shortlist.arrays import NO_ITEMS, Array, Codes, Floats
 from shortlist.config.model import RecallConfig
+from shortlist.kernels import kernel
 from shortlist.query import Query
 from shortlist.recall.route import Route, best
 from shortlist.recall.scratch import slots

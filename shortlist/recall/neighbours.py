@@ -5,8 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask, kernel, offsets_of
+from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask, offsets_of
 from shortlist.config.model import Options
+from shortlist.kernels import kernel
 from shortlist.query import Query, Recent
 from shortlist.recall.route import Arrays, Route, Sequences, best
 from shortlist.recall.scratch import slots

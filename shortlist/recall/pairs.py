@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from shortlist.arrays import Array, Codes, Floats, kernel, offsets_of
+from shortlist.arrays import Array, Codes, Floats, offsets_of
+from shortlist.kernels import kernel
 from shortlist.recall.neighbours import Row
 from shortlist.recall.route import Sequences
 

@@ -7,8 +7,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import DAY, SECOND, Array, Codes, Floats, Times, kernel, offsets_of
+from shortlist.arrays import DAY, SECOND, Array, Codes, Floats, Times, offsets_of
 from shortlist.config.model import Options
+from shortlist.kernels import kernel
 from shortlist.query import Query, Recent
 from shortlist.recall.neighbours import decayed
 from shortlist.recall.route import Arrays, Route, Sequences, best

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from shortlist.arrays import DAY, Codes, Floats, Times, kernel
+from shortlist.arrays import DAY, Codes, Floats, Times
 from shortlist.config.model import Options
+from shortlist.kernels import kernel
 from shortlist.query import Query
 from shortlist.recall.route import Arrays, Route, Sequences, best
 from shortlist.recall.scratch import slots

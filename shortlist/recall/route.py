@@ -8,8 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Times, kernel
+from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Times
 from shortlist.config.model import Options
+from shortlist.kernels import kernel
 from shortlist.query import Query
 
 Arrays = Mapping[str, Array]

@@ -42,7 +42,7 @@ def test_scores_equal_lightgbms(leaves):
     rows[-200:-100, 0] = np.nan
     rows[-100:, CATEGORY] = rng.choice([-1, 40, 63, 5000], 100)
 
-    trees = Trees(arrays)
+    trees = Trees(arrays, range(booster.num_feature()))
     assert np.array_equal(trees.log_odds(rows.T), booster.predict(rows, raw_score=True))
     for count in (1, 15, 16, 17, 33):
         assert trees(rows[:count].T) == pytest.approx(booster.predict(rows[:count]), abs=1e-12)
@@ -55,4 +55,4 @@ def test_scores_equal_lightgbms(leaves):
 def test_a_model_without_any_split_scores_all_rows_alike():
     rows, labels = make_rows(np.random.default_rng(0), 100)
     booster = fit(rows, labels, min_data_in_leaf=100, feature_pre_filter=False)
-    assert Trees(compile_trees(booster.dump_model()))(rows.T) == pytest.approx(np.full(100, labels.mean()))
+    assert Trees(compile_trees(booster.dump_model()), [])(rows.T) == pytest.approx(np.full(100, labels.mean()))

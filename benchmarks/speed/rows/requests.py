@@ -49,7 +49,7 @@ def trees(bench: Bench) -> Iterator[Row]:
     assert scorer is not None
     predict = partial(lightgbm.Booster(model_file=bench.release.model_file).predict, num_threads=1)
     by_feature = [bench.ranked(user).matrix.copy() for user in bench.users[: bench.scaled(TREE_CALLS)]]
-    by_row = [np.ascontiguousarray(matrix.T) for matrix in by_feature]
+    by_row = [np.ascontiguousarray(matrix[scorer.rows].T) for matrix in by_feature]
     gap = max(np.abs(scorer(own) - predict(rows)).max() for own, rows in zip(by_feature, by_row, strict=True))
     if not gap <= SCORE_TOLERANCE:
         raise RuntimeError(f"The scores differ from LightGBM's by up to {gap}.")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import Array, Codes, Floats, Mask, Times, kernel
+from shortlist.arrays import Array, Codes, Floats, Mask, Times
+from shortlist.kernels import kernel
 from shortlist.recall.route import Sequences
 from shortlist.recall.towers.inputs import RELATIONS, TRAITS, WINDOW, event_traits, relate
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from shortlist.arrays import SECOND, Array, Codes, Floats, Times, kernel
+from shortlist.arrays import SECOND, Array, Codes, Floats, Times
+from shortlist.kernels import kernel
 from shortlist.query import RECENT_EVENTS
 
 WINDOW = RECENT_EVENTS - 2  # the oldest event read needs one before it, to know its gap

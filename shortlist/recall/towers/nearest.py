@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from shortlist.arrays import Array, Codes, Floats, Mask, summing_kernel
+from shortlist.arrays import Array, Codes, Floats, Mask
+from shortlist.kernels import summing_kernel
 from shortlist.recall.route import Arrays, best
 
 DEPTH = 200

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from shortlist.arrays import Codes, Floats, summing_kernel
+from shortlist.arrays import Codes, Floats
+from shortlist.kernels import summing_kernel
 from shortlist.recall.towers.inputs import LOG_LAG, RELATIONS, TRAITS
 
 Tensor = Any  # a NumPy or a JAX array

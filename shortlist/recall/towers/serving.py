@@ -5,8 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, summing_kernel
+from shortlist.arrays import NO_ITEMS, Array, Codes, Floats
 from shortlist.config.model import Options
+from shortlist.kernels import summing_kernel
 from shortlist.query import History, Query, Recent, recent_positives
 from shortlist.recall.route import Arrays, Route, Sequences
 from shortlist.recall.towers.inputs import RELATIONS, WINDOW, event_traits, relate

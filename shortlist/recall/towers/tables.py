@@ -6,7 +6,8 @@ step serves every fit.
 
 import numpy as np
 
-from shortlist.arrays import Array, Codes, Floats, summing_kernel
+from shortlist.arrays import Array, Codes, Floats
+from shortlist.kernels import summing_kernel
 from shortlist.recall.towers.network import add_to, term_share
 
 MEMORY = 0.99  # of a row's mean squared gradient

@@ -1,0 +1,58 @@
+"""The one way that kernels are compiled, and cached on disk."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Iterator
+from types import CodeType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.extending import is_jitted
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compiles with Numba, cached on disk and free of the GIL."""
+    return _compiled(function, fastmath=False)
+
+
+def summing_kernel(function: Function) -> Function:
+    """Like `kernel`, but lets sums be reordered, which is what vectorises them. NaN keeps its meaning."""
+    return _compiled(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    # The cache goes beside the source, or else into the home folder. With neither writable, each start compiles.
+    if is_jitted(dispatcher):  # not so under NUMBA_DISABLE_JIT
+        with contextlib.suppress(RuntimeError):
+            dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba watches only a kernel's own file, though it compiles in the constants and kernels of other files too."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        inputs = repr(list(_compiled_in(self._py_func.__code__, self._py_func.__globals__, set())))
+        return *super()._index_key(signature, codegen), hashlib.sha256(inputs.encode()).hexdigest()
+
+
+def _compiled_in(code: CodeType, namespace: dict[str, Any], visited: set[CodeType]) -> Iterator[object]:
+    """The code, the constants that it names, and the same of each kernel that it calls."""
+    if code in visited:
+        return
+    visited.add(code)
+    yield code.co_code, code.co_names
+    for value in (*code.co_consts, *(namespace[name] for name in code.co_names if name in namespace)):
+        if isinstance(value, CodeType):
+            yield from _compiled_in(value, namespace, visited)
+        elif is_jitted(value):
+            yield from _compiled_in(value.py_func.__code__, value.py_func.__globals__, visited)
+        elif isinstance(value, np.ndarray):
+            yield value.dtype.str, value.shape, value.tobytes()
+        elif isinstance(value, int | float | str | tuple | np.generic):
+            yield value

@@ -1,0 +1,67 @@
+"""A workspace that a released commit wrote opens whole, and gives the lists that it gave then."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import shortlist
+from shortlist.errors import OutdatedError
+from shortlist.ranking.item_features import TrendFeatures
+from shortlist.ranking.user_features import ActivityFeatures
+from shortlist.workspace import Workspace
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+def released(request, tmp_path):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / "workspace"
+
+
+def assert_same_lists(workspace):
+    for release, requests in json.loads((workspace.parent / "lists.json").read_text()).items():
+        recommender = shortlist.Recommender.open(workspace, release)
+        for method, arguments, expected in requests:
+            answer = getattr(recommender, method)(**arguments)
+            assert [[entry.item_id, entry.title] for entry in answer] == [entry[::2] for entry in expected]
+            assert [entry.score for entry in answer] == pytest.approx([entry[1] for entry in expected], rel=1e-5)
+
+
+@pytest.mark.parametrize("rebuilds_store", [False, True])
+def test_each_release_gives_the_same_lists(released, rebuilds_store):
+    for path in released.rglob("online.db*") if rebuilds_store else ():
+        path.unlink()
+    assert_same_lists(released)
+    for release in Workspace(released).releases():
+        assert [check for check in shortlist.verify(released, release.id, sample=20) if not check.passed] == []
+
+
+def test_no_feature_has_changed_its_meaning(released):
+    """If this fails on purpose, raise `DEFINITIONS_VERSION`, so that older releases ask for `shortlist upgrade`."""
+    for release, expected in json.loads((released.parent / "matrices.json").read_text()).items():
+        engine = shortlist.Recommender.open(released, release).session.engine
+        (user,) = engine.live.users(["u2"])
+        candidates, matrix, _ = engine.funnel.describe(engine.query(user, None, None))
+        found = dict(zip(engine.funnel.assemble.names, matrix[:, np.argsort(candidates.items)], strict=True))
+        for name, values in expected.items():
+            np.testing.assert_allclose(found[name], values, rtol=1e-4, atol=1e-4, err_msg=name)
+
+
+def test_features_added_in_the_middle_of_the_matrix_change_no_score_and_no_explanation(released, monkeypatch):
+    before = shortlist.Recommender.open(released).recommend("u1", explain=True)
+    names, fill = TrendFeatures.names, TrendFeatures.fill
+    monkeypatch.setattr(TrendFeatures, "names", lambda self: ["trend.a", "trend.b", "trend.c", *names(self)])
+    monkeypatch.setattr(TrendFeatures, "fill", lambda self, query, items, out: fill(self, query, items, out[3:]))
+    assert_same_lists(released)
+    assert shortlist.Recommender.open(released).recommend("u1", explain=True) == before
+    assert all(check.passed for check in shortlist.verify(released, sample=5))
+
+
+def test_a_release_whose_feature_is_gone_is_refused_with_the_advice_to_upgrade(released, monkeypatch):
+    names = ActivityFeatures.names
+    monkeypatch.setattr(ActivityFeatures, "names", lambda self: ["activity.renamed", *names(self)[1:]])
+    with pytest.raises(OutdatedError, match=r"the feature activity\.events, .* Run `shortlist upgrade`"):
+        shortlist.Recommender.open(released)
