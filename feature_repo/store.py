@@ -23,6 +23,7 @@ from shortlist.inputs.times import EPOCH, MICROSECOND
 from shortlist.release import Release
 
 Columns = dict[str, list[Any]]
+SPOKEN_FOR = b"spoken_for:"  # the prefix of a user's row of the events that no sent event can be a copy of any more
 EARLIEST = EPOCH - timedelta(days=290 * 365)  # as far back as pandas, which Feast uses, can count
 
 
@@ -65,5 +66,9 @@ class Store:
                 raise StoreError(f"The online store holds {found:,} of the {expected:,} keys of {view}. Try again.")
 
     def deletions(self, user: bytes) -> list[Row]:
-        """Rows that delete the user with this digest."""
-        return [Row(self.layouts[view].prefix + user, 0, None) for view in USER_VIEWS]
+        """Rows that delete the user with this digest, and keep any row of the Parquet from coming back."""
+        prefixes, stamp = (
+            [*(self.layouts[view].prefix for view in USER_VIEWS), SPOKEN_FOR],
+            self.release.basis.last_stamp,
+        )
+        return [Row(prefix + user, stamp + 1, None) for prefix in prefixes]

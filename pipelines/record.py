@@ -7,8 +7,9 @@ from typing import Literal
 
 import pyarrow as pa
 
+from shortlist.clock import now
 from shortlist.errors import InputError
-from shortlist.inputs.events import NO_USER
+from shortlist.inputs.events import NO_USER, clean_events
 from shortlist.inputs.files import table_files
 from shortlist.inputs.output import table_writer
 from shortlist.inputs.tables import naming_file, read_batches, read_rows
@@ -16,7 +17,7 @@ from shortlist.pipelines.ingest.set_aside import SET_ASIDE_SCHEMA, SetAside
 from shortlist.progress import say
 from shortlist.serving.answers import Receipt
 from shortlist.serving.recommender import Recommender
-from shortlist.serving.writes import fresh_events, ignored_columns
+from shortlist.serving.writes import ignored_columns
 
 
 def record_file(recommender: Recommender, path: Path) -> Receipt:
@@ -29,7 +30,7 @@ def record_file(recommender: Recommender, path: Path) -> Receipt:
     def batches(account: SetAside) -> Iterator[pa.Table]:
         for rows in read_rows(table_files(path), config.events.encoding):
             with naming_file(rows.file):
-                cleaned = fresh_events(rows.table, config)
+                cleaned = clean_events(rows.table, config.events, now=now())
                 ignored.update(dict.fromkeys(ignored_columns(rows.table, config.events)))
             account.add(rows, cleaned.rejected)
             yield cleaned.events

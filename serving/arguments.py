@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import ValidationError
 
+from shortlist.clock import now
 from shortlist.columns import TIME
 from shortlist.errors import InputError
 from shortlist.inputs.ids import id_text
@@ -14,7 +15,7 @@ from shortlist.inputs.names import printable, quoted, slug
 from shortlist.inputs.tables import to_arrow
 from shortlist.inputs.times import time_column
 from shortlist.rules import Condition
-from shortlist.serving import limits, writes
+from shortlist.serving import limits
 from shortlist.serving.engine import Limits
 
 Id = str | int | float
@@ -42,7 +43,7 @@ def limits_of(exclude: Sequence[Id], filters: Filters | None) -> Limits:
 
 
 def microseconds_of(timestamp: When) -> int:
-    (time,) = time_column(to_arrow([{TIME: timestamp}])[TIME], now=writes.now()).cast(pa.int64()).to_pylist()
+    (time,) = time_column(to_arrow([{TIME: timestamp}])[TIME], now=now()).cast(pa.int64()).to_pylist()
     if time is None:
         raise InputError(f"`timestamp` must be a datetime, ISO 8601 text or epoch time, not {quoted(timestamp)}.")
     return int(time)

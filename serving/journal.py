@@ -109,8 +109,9 @@ class Journal:
                 after = run[-1][0]
                 yield Run(kind, after, run)
 
-    def users(self) -> list[str]:
-        return [user for (user,) in self._database.query("SELECT DISTINCT user_id FROM entries WHERE user_id NOT NULL")]
+    def users(self, after: int = 0) -> list[str]:
+        sql = "SELECT DISTINCT user_id FROM entries WHERE user_id NOT NULL AND position > ?"
+        return [user for (user,) in self._database.query(sql, [after])]
 
     def hidden_items(self, after: int = 0) -> dict[str, bool]:
         """Whether each item that was hidden or restored since `after` is hidden now."""

@@ -14,7 +14,6 @@ MAX_VALUES = 256  # in one attribute: every item pays in memory for the one that
 MAX_EXPLAINED = 100
 MAX_LISTED, MAX_SEARCH = 200, 200  # results of a search, and characters in it
 MAX_BODY_BYTES, MAX_ROWS, MAX_FIELDS = 2**20, 5000, 100  # over HTTP only
-FUTURE_MINUTES = 5  # clocks differ a little
 
 
 def check_number(name: str, value: int, low: int, high: int) -> None:

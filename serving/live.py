@@ -4,12 +4,10 @@ import contextlib
 import threading
 
 import numpy as np
-import pyarrow as pa
 from google.protobuf.message import DecodeError
 
 from shortlist.arrays import NO_ITEMS
 from shortlist.catalogue import Trend
-from shortlist.columns import TIME
 from shortlist.errors import ReleaseError, StoreError
 from shortlist.feature_repo.names import ITEM_PROFILE, ITEM_TREND
 from shortlist.feature_repo.retrieval import Retrieval
@@ -80,7 +78,9 @@ class LiveFeatures:
         if self.head:
             with contextlib.suppress(StoreError):
                 event = Run("event", 0, [(0, "event", None, "?", "?", self.head.clock.newest, None, None, None)])
-                Update(self.retrieval, self.catalogue, self.config, 0).add_events(event.events(), self.head.clock)
+                Update(self.retrieval, self.catalogue, self.config, self.basis, 0).add_events(
+                    event.events(), self.head.clock
+                )
                 self.catalogue.set_trend(NO_ITEMS, Trend.blank(0))
 
     def load_without_store(self) -> None:
@@ -122,12 +122,9 @@ class LiveFeatures:
                 self._feed.start(self.basis.last_stamp, self.basis.clock, self._indexed)
 
     def _apply(self, head: Head, run: Run) -> Head:
-        clock, update = head.clock, Update(self.retrieval, self.catalogue, self.config, head.stamp + 1)
+        clock, update = head.clock, Update(self.retrieval, self.catalogue, self.config, self.basis, head.stamp + 1)
         if run.kind == "event":
-            events = run.events()
-            clock = clock.after(events[TIME].cast(pa.int64()).to_numpy())
-            update.stamp = max(head.stamp, clock.newest) + 1
-            update.add_events(events, clock)
+            clock = update.add_events(run.events(), clock)
         elif run.kind == "item":
             update.change_items(run.changes())
         elif run.kind == "user":

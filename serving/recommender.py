@@ -10,6 +10,7 @@ import numpy as np
 
 from shortlist.arrays import Array, Codes, Mask
 from shortlist.catalogue import UNKNOWN_ITEM
+from shortlist.clock import now
 from shortlist.columns import ITEM
 from shortlist.errors import InputError, StoreError, UnknownItemError
 from shortlist.feature_repo.stores.rows import digest
@@ -187,7 +188,7 @@ class Recommender:
         user = id_text(user_id)
 
         def erase(journal: Journal) -> None:
-            journal.add_erasure(user, writes.now())
+            journal.add_erasure(user, now())
             self._served.erase(user)
             erase_everywhere(self.session.workspace, digest(user))
 

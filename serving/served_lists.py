@@ -7,6 +7,7 @@ import time
 from collections import deque
 from functools import partial
 
+from shortlist.clock import now
 from shortlist.database import Database
 from shortlist.errors import StoreError
 from shortlist.serving.answers import Answer
@@ -36,7 +37,7 @@ class ServedLists:
     def add(self, user_id: str | None, answer: Answer) -> None:
         """No answer waits for this log, or fails with it. What cannot be written now goes in with a later list."""
         lists = json.dumps([entry.item_id for entry in answer]), json.dumps([entry.score for entry in answer])
-        row = answer.request_id, time.time_ns() // 1000, answer.release, answer.source, user_id, *lists
+        row = answer.request_id, now(), answer.release, answer.source, user_id, *lists
         with self._lock:
             self._unwritten.append(row)
             if time.monotonic() < self._next_try:

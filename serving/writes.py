@@ -2,16 +2,14 @@
 
 import difflib
 import logging
-import time
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist.arrays import SECOND
+from shortlist.clock import now
 from shortlist.columns import EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, TITLE, USER
 from shortlist.config import Config
 from shortlist.config.inputs import AttributesConfig, EventsConfig
@@ -19,12 +17,12 @@ from shortlist.errors import InputError
 from shortlist.feature_repo.names import ITEM_PROFILE, USER_PROFILE
 from shortlist.feature_repo.retrieval import Retrieval, rows_of
 from shortlist.inputs.attributes import HIDDEN, attribute_fields, clean_attributes
-from shortlist.inputs.events import Cleaned, Rejection, clean_events, without
+from shortlist.inputs.events import clean_events
 from shortlist.inputs.names import find_column, listing, name_key, quoted
 from shortlist.inputs.tables import to_arrow
 from shortlist.serving.fresh import changed_profile
 from shortlist.serving.journal import Change
-from shortlist.serving.limits import FUTURE_MINUTES, MAX_VALUES
+from shortlist.serving.limits import MAX_VALUES
 
 log = logging.getLogger("shortlist")
 
@@ -32,10 +30,6 @@ log = logging.getLogger("shortlist")
 class Checked(NamedTuple):
     events: pa.Table
     ignored: tuple[str, ...]
-
-
-def now() -> int:
-    return time.time_ns() // 1000
 
 
 def as_table(source: Any) -> pa.Table:
@@ -47,25 +41,11 @@ def as_table(source: Any) -> pa.Table:
 
 def checked_events(source: Any, config: Config) -> Checked:
     table = as_table(source)
-    cleaned, ignored = fresh_events(table, config), ignored_columns(table, config.events)
+    cleaned, ignored = clean_events(table, config.events, now=now()), ignored_columns(table, config.events)
     if rejected := cleaned.rejected:
         others = f" (and {len(rejected) - 1:,} more)" if len(rejected) > 1 else ""
         raise InputError(f"Event {rejected[0].row + 1}: {rejected[0]}{others}. Nothing was recorded; correct it.")
     return Checked(cleaned.events, ignored)
-
-
-def fresh_events(table: pa.Table, config: Config) -> Cleaned:
-    """An event from the future is refused: it would age everything else."""
-    moment = now()
-    cleaned = clean_events(table, config.events, now=moment)
-    early = np.flatnonzero(cleaned.events[TIME].cast(pa.int64()).to_numpy() > moment + FUTURE_MINUTES * 60 * SECOND)
-    if not len(early):
-        return cleaned
-    rows = np.delete(np.arange(len(table)), [rejection.row for rejection in cleaned.rejected])
-    reason = f"the time is more than {FUTURE_MINUTES} minutes in the future"
-    refused = [Rejection(int(rows[at]), reason, str(cleaned.events[TIME][at])) for at in early.tolist()]
-    events = without(cleaned.events, [Rejection(at, reason) for at in early.tolist()])
-    return Cleaned(events, sorted(cleaned.rejected + refused))
 
 
 def ignored_columns(table: pa.Table, config: EventsConfig) -> tuple[str, ...]:

@@ -12,7 +12,8 @@ Times = NDArray[np.int64]  # microseconds since 1970, UTC
 Mask = NDArray[np.bool_]
 
 SECOND = 1_000_000
-HOUR = 3600 * SECOND
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
 NO_ITEMS: Codes = np.empty(0, np.int32)

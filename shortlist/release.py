@@ -33,6 +33,8 @@ class Basis(BaseModel):
     events: int
     last_stamp: int  # no feature row in Parquet is later
     clock: Clock
+    resolution: int = 1  # of the exported times, in microseconds
+    counts_every_event: bool = True  # as format 1 did: impressions, one user's repeats, and copies of exported events
 
 
 class Decisions(BaseModel):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,7 +15,7 @@ from shortlist.config.inputs import AttributesConfig, EventsConfig
 from shortlist.errors import InputError
 from shortlist.inputs.database import connect, parquet_relation
 from shortlist.inputs.event_types import type_weight
-from shortlist.inputs.events import EVENT_SCHEMA, weights
+from shortlist.inputs.events import EVENT_SCHEMA, impressions, weights
 from shortlist.inputs.files import table_files
 from shortlist.inputs.names import listing, printable, quoted
 from shortlist.inputs.output import table_writer, write_table
@@ -31,6 +31,7 @@ from shortlist.pipelines.ingest.set_aside import SET_ASIDE_SCHEMA, SetAside
 class Ingested:
     events: int
     positives: int
+    impressions: int
     users: int
     items: int
     first: datetime
@@ -40,9 +41,13 @@ class Ingested:
     notes: tuple[str, ...]
 
     def lines(self) -> list[str]:
-        only_seen = f" ({self.events - self.positives:,} only count as seen)" if self.positives < self.events else ""
+        others = {
+            "only count as seen": self.events - self.positives - self.impressions,
+            "are impressions, which do not count as seen": self.impressions,
+        }
+        kinds = "; ".join(f"{count:,} {kind}" for kind, count in others.items() if count)
         lines = [
-            f"{self.events:,} events{only_seen}, {self.users:,} users, {self.items:,} items, "
+            f"{self.events:,} events{f' ({kinds})' if kinds else ''}, {self.users:,} users, {self.items:,} items, "
             f"from {self.first:%Y-%m-%d %H:%M} to {self.last:%Y-%m-%d %H:%M} UTC.",
             *self.notes,
         ]
@@ -70,7 +75,7 @@ def ingest(
             }
             in_rows = {Path(scratch, name): side for name, side in profiles.items() if side.in_event_rows}
             batches = read(log) if read else read_log(config.events, workspace, log)
-            positives = _write_events(config.events, batches, folder / EVENTS, in_rows)
+            positives, shown = _write_events(config.events, batches, folder / EVENTS, in_rows)
             for name, side in profiles.items():
                 rows = (
                     side.first_values(Path(scratch, name), database)
@@ -87,8 +92,6 @@ def ingest(
         first, last = (EPOCH + timedelta(microseconds=micros) for micros in span)
         notes = [f"Set aside {log.summary()}."] if log.counts else []
         notes += _type_notes(events, config.events)
-        if last > datetime.now(UTC) + timedelta(days=1):
-            notes.append("The newest event lies in the future, and ages are counted from it. Check the times.")
         for name, side in profiles.items():
             table = parquet_relation(database, folder / name)
             side.check_categories(table)
@@ -100,6 +103,7 @@ def ingest(
     return Ingested(
         count,
         positives,
+        shown,
         users,
         items,
         first,
@@ -110,15 +114,16 @@ def ingest(
     )
 
 
-def _write_events(config: EventsConfig, batches: Batches, path: Path, in_rows: dict[Path, Profiles]) -> int:
-    """One pass over the log, which also keeps the attributes that sit in its rows. Returns the number of positives."""
-    positives = 0
+def _write_events(config: EventsConfig, batches: Batches, path: Path, in_rows: dict[Path, Profiles]) -> tuple[int, int]:
+    """One pass over the log, which also keeps the attributes in its rows. Counts the positives and the impressions."""
+    positives = shown = 0
     with ExitStack() as stack:
         write_events = stack.enter_context(table_writer(EVENT_SCHEMA, path))
         keepers = [(side, stack.enter_context(table_writer(side.schema, file))) for file, side in in_rows.items()]
         for events, raw in batches:
             write_events(events)
             positives += int((weights(events, config) > 0).sum())
+            shown += int(impressions(events, config).sum())
             for side, keep in keepers:
                 with naming_file(config.path):
                     keep(side.from_event_rows(events, raw))
@@ -127,7 +132,7 @@ def _write_events(config: EventsConfig, batches: Batches, path: Path, in_rows: d
                 f"{config.path}: no event is a positive, so there is nothing to learn. "
                 "Check `min_rating`, `weights` and `quantity` under [events], or the flags of the same names."
             )
-    return positives
+    return positives, shown
 
 
 def _type_notes(events: duckdb.DuckDBPyRelation, config: EventsConfig) -> list[str]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shortlist.config.inputs import EventsConfig
 from shortlist.errors import InputError
-from shortlist.inputs.events import BAD_TIME, NO_ITEM, NO_USER, UNSETTLED_TIME, clean_events, without
+from shortlist.inputs.events import BAD_TIME, FUTURE_TIME, NO_ITEM, NO_USER, UNSETTLED_TIME, clean_events, without
 from shortlist.inputs.files import table_files
 from shortlist.inputs.names import require_column
 from shortlist.inputs.tables import naming_file, read_rows
@@ -17,6 +17,7 @@ Batches = Iterator[tuple[pa.Table, pa.Table]]
 
 _ORDINARY = (NO_USER, NO_ITEM)  # anonymous visits, and pages that show no item
 _CURES = {
+    FUTURE_TIME: "Correct those times. One without a zone is read as UTC, so give local times their zone.",
     BAD_TIME: "Say how times are written, with --time-format or `events.time_format`.",
     UNSETTLED_TIME: "Give day-first or month-first as --time-format or `events.time_format`.",
 }

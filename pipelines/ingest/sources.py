@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -10,11 +11,13 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from shortlist.columns import EVENT_TYPE, ITEM, KNOWN_FROM, TIME, USER
+from shortlist.columns import ITEM, KNOWN_FROM, TIME, USER
 from shortlist.config import OPERATIONAL, Config
+from shortlist.config.inputs import EventsConfig
+from shortlist.feature_repo.copies import lacking_from, resolution_of
 from shortlist.files import checksum, replacing
-from shortlist.inputs.database import connect
 from shortlist.inputs.events import EVENT_SCHEMA
+from shortlist.inputs.times import TIME_TYPE
 from shortlist.pipelines.ingest.file_names import EVENTS, ITEMS, RECORDED, USERS
 from shortlist.pipelines.ingest.ingest import ingest, input_files
 from shortlist.progress import say
@@ -41,33 +44,25 @@ def gather(workspace: Workspace, config: Config, journal: Journal, position: int
     erased = {user for run in journal.runs(0, position, ENTRIES_AT_ONCE, ["erasure"]) for user in run.erased()}
     for name in (EVENTS, USERS):
         purge_file(folder / name, erased)
-    if added := _write_recorded(journal, position, folder):
+    if added := _write_recorded(journal, position, config.events, folder):
         say(f"  {added:,} recorded events join them")
     _apply_changes(journal, position, "item", folder / ITEMS)
     _apply_changes(journal, position, "user", folder / USERS)
 
 
-def _write_recorded(journal: Journal, position: int, folder: Path) -> int:
-    """A newer export may hold recorded events too. For one user, item, time and type, the larger count stands."""
+def export_resolution(folder: Path) -> int:
+    return resolution_of(pq.read_table(folder / EVENTS, columns=[TIME])[TIME].cast(pa.int64()).to_numpy())
+
+
+def _write_recorded(journal: Journal, position: int, config: EventsConfig, folder: Path) -> int:
+    """A newer export may hold recorded events too, and those count once."""
     runs = journal.runs(0, position, ENTRIES_AT_ONCE, ["event"])
     recorded = pa.concat_tables([EVENT_SCHEMA.empty_table(), *(run.events() for run in runs)])
     if len(recorded):
-        key = f"{USER}, {ITEM}, {TIME}, kind"
-        kind = f"lower(coalesce({EVENT_TYPE}, '')) AS kind"
-        with connect(folder) as database:
-            database.register("journal", recorded.append_column("place", pa.arange(0, len(recorded))))
-            database.register("export", ds.dataset(folder / EVENTS))
-            places = database.execute(f"""
-                WITH recorded AS (SELECT *, {kind} FROM journal),
-                numbered AS (SELECT *, row_number() OVER (PARTITION BY {key} ORDER BY place) AS nth FROM recorded),
-                exported AS (
-                    SELECT {key}, count(*) AS copies FROM (SELECT *, {kind} FROM export)
-                    SEMI JOIN recorded USING ({key}) GROUP BY ALL
-                )
-                SELECT place FROM numbered LEFT JOIN exported USING ({key})
-                WHERE nth > coalesce(copies, 0) ORDER BY place
-            """).fetchnumpy()["place"]
-        recorded = recorded.take(places)
+        since = pc.min(recorded[TIME]).as_py() - timedelta(days=2)
+        near = ds.field(USER).isin(pc.unique(recorded[USER])) & (ds.field(TIME) >= pa.scalar(since, TIME_TYPE))
+        exported = pq.read_table(folder / EVENTS, filters=near)
+        recorded = recorded.filter(lacking_from(exported, recorded, config, export_resolution(folder)))
     pq.write_table(recorded, folder / RECORDED)
     return len(recorded)
 

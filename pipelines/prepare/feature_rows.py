@@ -19,7 +19,14 @@ from shortlist.attributes import Schema, genre_bits
 from shortlist.catalogue import Trend
 from shortlist.columns import ITEM, KNOWN_FROM, STAMP, USER
 from shortlist.config.operations import ComputeConfig
-from shortlist.feature_repo.item_features import advance_trend, item_stats, trend_columns
+from shortlist.feature_repo.item_features import (
+    NO_EVENT,
+    advance_trend,
+    events_at,
+    item_stats,
+    replaced_events,
+    trend_columns,
+)
 from shortlist.feature_repo.names import ITEM_PROFILE, ITEM_STATS, ITEM_TREND, ITEM_VIEWS, USER_PROFILE
 from shortlist.feature_repo.user_features import user_features
 from shortlist.files import replacing
@@ -51,6 +58,10 @@ class FeatureRows:
     def item_terms(self) -> Codes:
         return term_matrix(self._schema.items, self._log.item_table, ITEM, self._log.item_ids)
 
+    @cached_property
+    def _replaced(self) -> Codes:
+        return replaced_events(self._log.users, self._log.events)
+
     def write(self, part: Part) -> None:
         """A row belongs to the part of the last event that it counts, so train rows owe nothing to the others."""
         in_part = self._timeline.known(self._timeline.train) == (part == "train")
@@ -70,7 +81,9 @@ class FeatureRows:
         """A snapshot of `item_stats` for each tier."""
         timeline, tables = self._timeline, {}
         for tier in sorted(tiers):
-            events, stamp = self._log.events.take(timeline.known(tier)), timeline.stamp(tier)
+            counted = timeline.known(tier)
+            counted[self._replaced[counted & (self._replaced != NO_EVENT)]] = False
+            events, stamp = self._log.events.take(counted), timeline.stamp(tier)
             seen = np.unique(events.items)
             columns = {own: column.take(seen) for own, column in item_stats(events, int(seen[-1]) + 1).items()}
             tables[stamp] = self._table(ITEM_STATS, seen, np.full(len(seen), stamp), columns)
@@ -119,7 +132,8 @@ class FeatureRows:
         keep &= in_part[order]
         for start in range(0, len(order), EVENTS_PER_GROUP):
             events, kept = order[start : start + EVENTS_PER_GROUP], keep[start : start + EVENTS_PER_GROUP]
-            columns = trend_columns(advance_trend(state, log.events.take(events), kept))
+            replaced = events_at(log.events, self._replaced[events])
+            columns = trend_columns(advance_trend(state, log.events.take(events), replaced, kept))
             yield self._table(ITEM_TREND, log.events.items[events[kept]], timeline.visible[events[kept]] + 1, columns)
 
     def _profiles(self, key: str, part: Part) -> pa.Table:

@@ -9,7 +9,7 @@ from shortlist.attributes import Schema
 from shortlist.config import Config
 from shortlist.errors import InputError
 from shortlist.feature_repo.template import write_feature_repo
-from shortlist.pipelines.ingest.sources import gather, sources_digest
+from shortlist.pipelines.ingest.sources import export_resolution, gather, sources_digest
 from shortlist.pipelines.prepare.feature_rows import FeatureRows
 from shortlist.pipelines.prepare.request_record import record_requests
 from shortlist.pipelines.prepare.vocabulary import fit_schema
@@ -70,10 +70,14 @@ def prepare(workspace: Workspace, config: Config) -> Prepared:
         prepared.rows.write_index()
         record_requests(prepared.split, release.log)
         write_copies(config, release.plugins)
-        last_stamp = timeline.stamp(timeline.train + 2)
-        size = len(timeline.log)
         basis = Basis(
-            digest=digest, journal_position=position, events=size, last_stamp=last_stamp, clock=timeline.clock
+            digest=digest,
+            journal_position=position,
+            events=len(timeline.log),
+            last_stamp=timeline.stamp(timeline.train + 2),
+            clock=timeline.clock,
+            resolution=export_resolution(release.log),
+            counts_every_event=False,
         )
         release.write(basis)
     except BaseException:

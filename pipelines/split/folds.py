@@ -129,7 +129,7 @@ def _timeline(log: Log, config: Config, windows: int) -> Timeline:
         # Users are cut at different times, so there is no one "now": the item views are snapshots after the log's end.
         tiers = tiers_by_user(log, config, windows)
         visible = int(log.moments.max()) + 1 + tiers.astype(np.int64)
-    clock = Clock.fit(log.events.times[tiers <= windows]).after(np.unique(log.events.times))
+    clock, _ = Clock.fit(log.events.times[tiers <= windows]).advance(np.sort(log.events.times))
     log = replace(log, events=log.events._replace(times=clock.reading(log.events.times)))
     # Items that a fit knows come first in the index, so nothing that is fitted depends on the later ones.
     order = np.argsort(Timeline(log, tiers, visible, windows, clock).item_tiers(), kind="stable")

@@ -1,6 +1,6 @@
 """The whole log in arrays, sorted by user and time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shortlist.arrays import Array, Codes, Mask, Times, offsets_of
-from shortlist.columns import ITEM, KNOWN_FROM, USER
+from shortlist.columns import EVENT_TYPE, ITEM, KNOWN_FROM, QUANTITY, RATING, TIME, USER
 from shortlist.config import Config
 from shortlist.feature_repo.stores.rows import digest
 from shortlist.feature_repo.user_features import event_arrays
+from shortlist.inputs.events import without_impressions
 from shortlist.pipelines.compute.memory import Need
 from shortlist.pipelines.ingest.file_names import EVENTS, ITEMS, RECORDED, USERS
 from shortlist.query import History, event_order
@@ -88,13 +89,19 @@ class Log:
 
 def load_log(folder: Path, config: Config) -> Log:
     files = [pq.ParquetFile(folder / name) for name in (EVENTS, RECORDED)]
+
+    def batches(*columns: str) -> Iterator[pa.Table]:
+        for file in files:
+            for batch in file.iter_batches(4_000_000, columns=[*columns, EVENT_TYPE]):
+                yield without_impressions(pa.table(batch), config.events)
+
     item_table, user_table = pq.read_table(folder / ITEMS), pq.read_table(folder / USERS)
     need = Need.of_training(sum(file.metadata.num_rows for file in files), len(item_table))
     need.workers_that_fit(config.compute)  # refuses a log that is too large, before loading it
-    item_ids = pa.concat_arrays([pa.array([""]), _in_hash_order(files, item_table, ITEM)])
-    user_ids = _in_hash_order(files, user_table, USER)
+    item_ids = pa.concat_arrays([pa.array([""]), _in_hash_order([*map(_distinct, batches(ITEM)), item_table[ITEM]])])
+    user_ids = _in_hash_order([*map(_distinct, batches(USER)), user_table[USER]])
     users, parts = [], []
-    for table in (pa.table(batch) for file in files for batch in file.iter_batches(4_000_000)):
+    for table in batches(USER, ITEM, TIME, RATING, QUANTITY):
         users.append(codes_in(user_ids, table[USER]))
         parts.append(event_arrays(table, codes_in(item_ids, table[ITEM]), config.events))
     owners, events = np.concatenate(users), History(*map(np.concatenate, zip(*parts, strict=True)))
@@ -112,9 +119,12 @@ def codes_in(index: pa.Array, ids: pa.Array | pa.ChunkedArray) -> Codes:
     return np.array(pc.index_in(ids, index), np.int32)
 
 
-def _in_hash_order(files: Sequence[pq.ParquetFile], table: pa.Table, key: str) -> pa.Array:
-    chunks = [pc.unique(batch[key]) for file in files for batch in file.iter_batches(4_000_000, columns=[key])]
-    ids = pc.unique(pa.chunked_array([*chunks, *table[key].chunks], pa.string())).to_pylist()
+def _distinct(table: pa.Table) -> pa.ChunkedArray:
+    return pa.chunked_array([pc.unique(table.column(0))])
+
+
+def _in_hash_order(columns: Sequence[pa.ChunkedArray]) -> pa.Array:
+    ids = pc.unique(pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())).to_pylist()
     return pa.array(sorted(ids, key=digest), pa.string())
 
 

@@ -17,7 +17,7 @@ from shortlist.columns import ITEM, TIME, USER, WEIGHT
 from shortlist.feature_repo.names import GENRE_PREFERENCE, ITEM_PROFILE, ITEM_STATS, USER_HISTORY, USER_STATS
 from shortlist.feature_repo.user_features import user_features
 from shortlist.inputs.database import connect
-from shortlist.inputs.events import weights
+from shortlist.inputs.events import weights, without_impressions
 from shortlist.pipelines.ingest.file_names import EVENTS, RECORDED
 from shortlist.pipelines.prepare.request_record import CUTS, REQUESTS
 from shortlist.pipelines.verify.check import Check, differences, faults_by_feature
@@ -106,6 +106,7 @@ class _Audit:
         self._is_live = config.split.uses_request_time & ~self._is_snapshot
 
         log = pa.concat_tables(pq.read_table(folder / name) for name in (EVENTS, RECORDED))
+        log = log if live.basis.counts_every_event else without_impressions(log, config.events)
         self._erased_events = live.basis.events - len(log)
         times = live.basis.clock.reading(log[TIME].cast(pa.int64()).to_numpy())
         columns = {"time": times, WEIGHT: weights(log, config.events), "line": np.arange(len(log))}

@@ -7,6 +7,7 @@ import pyarrow as pa
 from shortlist.columns import TITLE
 from shortlist.config.inputs import AttributesConfig
 from shortlist.errors import InputError
+from shortlist.flags import FLAGS
 from shortlist.inputs import ids
 from shortlist.inputs.cells import cell_text, map_cells, text_column
 from shortlist.inputs.names import find_column, quoted, require_column, slugs
@@ -19,7 +20,6 @@ DEFAULT_SEPARATOR = "|"
 _LIST_TEXT = re.compile(r"\[.*\]|\{[^:]*\}", re.DOTALL)  # as JSON, Python or Postgres print a list
 _LIST_ENTRY = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s,\[\]{}][^,\[\]{}]*)""")
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\(.)")
-_TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 def attribute_fields(config: AttributesConfig) -> dict[str, pa.Field]:
@@ -75,7 +75,7 @@ def clean_attributes(table: pa.Table, config: AttributesConfig, id_column: str, 
                 if field.type == NUMBER:
                     _refuse_unreadable(table, name, columns[field.name], "a number")
     if name := find_column(names, HIDDEN):
-        columns[HIDDEN] = map_cells(table[name], lambda cell: _TRUTH.get(str(cell_text(cell)).lower()), pa.bool_())
+        columns[HIDDEN] = map_cells(table[name], lambda cell: FLAGS.get(str(cell_text(cell)).lower()), pa.bool_())
         _refuse_unreadable(table, name, columns[HIDDEN], "true or false")
     return pa.table(columns)
 

@@ -9,12 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from shortlist import clock
+from shortlist.arrays import MINUTE
+from shortlist.clock import CLOCK_SKEW
 from shortlist.columns import EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, USER
 from shortlist.config.inputs import EventsConfig
 from shortlist.errors import InputError
 from shortlist.inputs.cells import cell_text, map_cells, plain, text_column
 from shortlist.inputs.dates import date_readings
-from shortlist.inputs.event_types import type_weight
+from shortlist.inputs.event_types import is_impression, type_weight
 from shortlist.inputs.ids import id_column
 from shortlist.inputs.names import find_column, quoted, require_column
 from shortlist.inputs.numbers import number_column, unreadable
@@ -32,6 +35,7 @@ EVENT_SCHEMA = pa.schema(
 )
 NO_USER, NO_ITEM, NO_TIME = "no user", "no item", "no time"
 BAD_TIME, UNSETTLED_TIME = "not a valid time", "day and month could be either way round"
+FUTURE_TIME = f"the time is more than {CLOCK_SKEW // MINUTE} minutes in the future"
 MAX_TYPE_LENGTH = 200
 
 
@@ -70,6 +74,9 @@ def clean_events(table: pa.Table, config: EventsConfig, *, now: int | None = Non
             faults += [
                 Rejection(row, f"unusable {name}", str(cell)) for row, cell in unreadable(table[name], columns[name])
             ]
+    # An event from the future would age everything else.
+    ahead = pc.greater(columns[TIME], pa.scalar((now or clock.now()) + CLOCK_SKEW, TIME_TYPE))
+    faults += [Rejection(row, FUTURE_TIME, str(columns[TIME][row])) for row in pc.indices_nonzero(ahead).to_pylist()]
     if config.anonymous:
         nobody = pc.is_in(columns[USER], pa.array(config.anonymous, pa.string()))
         faults[:0] = [Rejection(row, NO_USER) for row in pc.indices_nonzero(nobody).to_pylist()]
@@ -93,6 +100,19 @@ def weights(events: pa.Table, config: EventsConfig) -> NDArray[np.float32]:
     if config.min_rating is not None:
         only_seen |= _floats(events[RATING]) < np.float32(config.min_rating)
     return np.where(only_seen, 0, np.where(np.isnan(weight), 1, weight)).astype(np.float32)
+
+
+def impressions(events: pa.Table, config: EventsConfig) -> NDArray[np.bool_]:
+    """The events that only say that an item was shown. They are kept, but the item is neither taken nor seen."""
+    shown = map_cells(events[EVENT_TYPE], lambda name: is_impression(name, config), pa.bool_())
+    return np.array(shown.fill_null(False), bool)
+
+
+def without_impressions(events: pa.Table, config: EventsConfig) -> pa.Table:
+    if events[EVENT_TYPE].null_count == len(events):
+        return events
+    shown = impressions(events, config)
+    return events.filter(~shown) if shown.any() else events
 
 
 def _floats(column: pa.Array | pa.ChunkedArray) -> NDArray[np.float32]:

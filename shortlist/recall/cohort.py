@@ -35,11 +35,14 @@ class Cohort(Route):
         shape = (log.user_term_count, len(log.user_terms))
         members = csr_array((np.ones(len(users), np.float32), (log.user_terms[users, places], users)), shape)
         events = csr_array((np.ones(len(log.items), np.float32), log.items, log.offsets), (shape[1], log.item_count))
-        counts = members @ events
+        events = events.copy()  # merging repeats must not reorder the log's own arrays
+        events.sum_duplicates()
+        events.data[:] = 1  # a user counts once for an item
+        counts, owners = members @ events, events.sum(axis=0, dtype=np.int64)
         rows = zip(*(np.split(part, counts.indptr[1:-1]) for part in (counts.indices, counts.data)), strict=True)
         table = table_of(rows, ITEMS_PER_TERM)
         cohort_events = np.repeat(counts.sum(axis=1), np.diff(table["offsets"]))
-        expected = cohort_events * log.item_events[table["items"]] / len(log.items)
+        expected = cohort_events * owners[table["items"]] / owners.sum()
         return table | {
             "weights": (table["weights"] / (cohort_events + PRIOR_EVENTS)).astype(np.float32),
             "lifts": np.log((table["weights"] + PRIOR_EVENTS) / (expected + PRIOR_EVENTS)).astype(np.float32),

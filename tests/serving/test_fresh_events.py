@@ -95,7 +95,7 @@ def test_the_clock_keeps_order_and_cuts_only_long_silences(seed):
     rng = np.random.default_rng(seed)
     gaps = rng.choice([1, HOUR, DAY, 900 * DAY], 20)
     times = np.cumsum([0, *gaps])
-    clock = Clock(newest=0, patience=2 * DAY).after(times)
+    clock, _ = Clock(newest=0, patience=2 * DAY).advance(times)
     assert np.diff(clock.reading(times)).tolist() == np.where(gaps > 2 * DAY, HOUR, gaps).tolist()
     assert (np.diff(clock.reading(np.sort(rng.integers(times[-1], size=500)))) >= 0).all()
 
