@@ -10,7 +10,7 @@ INSTALLED := $(VENV)/.installed
 INSTALLED_DEV := $(VENV)/.installed-dev
 RATINGS := data/ml-100k/ratings.csv
 
-.PHONY: bench-quality bench bench-scale help demo test lint prepare apply materialize train score
+.PHONY: bench-quality bench-nights bench bench-scale help demo test lint prepare apply materialize train score
 .NOTPARALLEL:
 
 help:  ## List the targets
@@ -36,6 +36,9 @@ bench: $(INSTALLED_DEV)  ## Time every interface: DATA=<folder of MovieLens 1M>,
 
 bench-quality: $(INSTALLED)  ## NDCG@10 on the public logs under DATA=; ARGS="--only ml-100k:last" picks some
 	"$(BIN)/python" -m benchmarks.quality "$(or $(DATA),$(error Set DATA to the folder of the logs: see docs/quality.md))" $(ARGS)
+
+bench-nights: $(INSTALLED)  ## How often nightly training holds back clean and ruined exports of the logs under DATA=
+	"$(BIN)/python" -m benchmarks.nights "$(or $(DATA),$(error Set DATA to the folder of the logs: see docs/quality.md))" $(ARGS)
 
 EVENTS ?= 250000
 bench-scale: $(INSTALLED)  ## Train and serve a generated log: EVENTS=25000000, and ROBOT=1000000 for a robot

@@ -40,7 +40,7 @@ def print_report(report: dict[str, Any]) -> None:
         f"from {variety['diversity_before']:.3f} to {variety['diversity_after']:.3f}."
     )
     if order := ORDERS.get(report["decisions"]["order"]):
-        echo(f"On valid the ranker was clearly worse than {order}, so this release recommends in that order.")
+        echo(f"On valid the ranker did not beat {order}, so this release recommends in that order.")
     if report["settings"]["refit"]:
         echo("These figures come from before the release caught up with its test events.")
 

@@ -36,6 +36,8 @@ app.command()(releases.releases)
 app.command()(releases.promote)
 app.command()(releases.rollback)
 app.command()(releases.prune)
+app.command()(releases.upgrade)
+app.command()(releases.backup)
 
 
 def main() -> None:

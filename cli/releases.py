@@ -1,10 +1,11 @@
-"""`shortlist releases`, `promote`, `rollback` and `prune`."""
+"""`shortlist releases`, `promote`, `rollback`, `prune`, `upgrade` and `backup`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import shortlist
 from shortlist.cli.printing import print_table
 from shortlist.errors import ReleaseError
 
@@ -67,3 +68,29 @@ def prune(keep: Annotated[int, typer.Option(min=0, help="How many of the newest 
     from shortlist.serving.releases import prune
 
     typer.echo(f"Deleted {len(prune(workspace, keep))} releases.")
+
+
+def upgrade() -> None:
+    """Rebuild the releases that this version of Shortlist cannot open, each from its own log and settings."""
+    replaced = shortlist.upgrade(open_workspace().root)
+    for old, new in replaced.items():
+        typer.echo(f"Release {new} has taken the place of {old}.")
+    if not replaced:
+        typer.echo("No release needs an upgrade.")
+
+
+def backup(
+    folder: Annotated[Path, typer.Argument(help="A new folder, or an earlier backup to bring up to date.")],
+) -> None:
+    """Copy this workspace, even while it serves and trains. `shortlist restore FOLDER` brings it back."""
+    shortlist.backup(open_workspace().root, folder)
+    typer.echo(f"Backed up to {folder}.")
+
+
+def restore_backup(folder: Path) -> None:
+    restored = shortlist.restore(".", folder)
+    typer.echo(f"Restored {folder}." + (f" Release {restored.release} is served." if restored.release else ""))
+    if restored.erasures:
+        typer.echo(f"Erased again the {restored.erasures:,} users who were erased since the backup.")
+    if restored.replaced_journal:
+        typer.echo(f"Other writes since the backup are undone. They remain in {restored.replaced_journal}.")

@@ -1,11 +1,13 @@
 """`shortlist record`, `update`, `hide`, `restore` and `erase`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import shortlist
+from shortlist.cli.releases import restore_backup
 from shortlist.errors import InputError
 
 
@@ -42,9 +44,16 @@ def hide(items: list[str]) -> None:
     typer.echo(f"Hid {shortlist.Recommender.open().hide(*items):,} items.")
 
 
-def restore(items: list[str]) -> None:
-    """Put hidden items back on offer."""
-    typer.echo(f"Restored {shortlist.Recommender.open().restore(*items):,} items.")
+def restore(targets: Annotated[list[str], typer.Argument(metavar="ITEM... | BACKUP")]) -> None:
+    """Put hidden items back on offer; or, given the folder of a backup, take this workspace back to it."""
+    from shortlist.config import CONFIG_FILE
+
+    if len(targets) == 1 and os.path.isfile(Path(targets[0], CONFIG_FILE)):  # noqa: PTH113
+        restore_backup(Path(targets[0]))
+    elif count := shortlist.Recommender.open().restore(*targets):
+        typer.echo(f"Restored {count:,} items.")
+    else:
+        typer.echo("Restored 0 items: what you named is neither a hidden item nor the folder of a backup.")
 
 
 def erase(user: str) -> None:

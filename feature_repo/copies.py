@@ -23,6 +23,9 @@ class Sent(NamedTuple):
     latest: Times
     kinds: Floats
 
+    def take(self, rows: Array) -> "Sent":
+        return Sent(self.keys[rows], self.earliest[rows], self.latest[rows], self.kinds[rows])
+
 
 class Held(NamedTuple):
     keys: Array
@@ -55,7 +58,7 @@ def pair_off(sent: Sent, held: Held) -> Array:
     Events choose in their order, so later ones never change what earlier ones got.
     """
     order = np.lexsort((held.times, held.keys))
-    places = _pair_off(*sent, *(column[order] for column in held))
+    places = _pair_off(*sent, held.keys[order], held.times[order], held.kinds[order])
     paired: Array = np.append(order, UNPAIRED)[places]
     return paired
 

@@ -1,7 +1,9 @@
 # data/prepared links to the release that was prepared last. Both stores find their files beside its registry.
 project: shortlist
 provider: shortlist.feature_repo.stores.provider.BulkProvider
-registry: ../data/prepared/features/registry.db
+registry:
+  path: ../data/prepared/features/registry.db
+  registry_store_type: shortlist.feature_repo.stores.registry.AtomicRegistryStore
 offline_store:
   type: shortlist.feature_repo.stores.offline.AsofOfflineStore
 online_store:  # SQLite, or Redis if shortlist.toml sets store.redis_url

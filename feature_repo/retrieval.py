@@ -95,10 +95,10 @@ class Retrieval:
             if ITEM_TREND in found:
                 catalogue.set_trend(some, _to_trend(found[ITEM_TREND]))
 
-    def trend_changes(self, after: int, until: int) -> tuple[list[str], Times]:
+    def changes(self, view: str, after: int, until: int) -> tuple[list[str], Times]:
         """Which items changed in between, and when: the offline twin of the change feed that servers follow."""
         stamp, bounds = ds.field(STAMP), pa.array([after, until], pa.timestamp("us", "UTC"))
-        rows = ds.dataset(self.store.release.features / ITEM_TREND).to_table(
+        rows = ds.dataset(self.store.release.features / view).to_table(
             [ITEM, STAMP], filter=(stamp > bounds[0]) & (stamp <= bounds[1])
         )
         rows = rows.sort_by(STAMP)

@@ -19,8 +19,8 @@ def event_arrays(table: pa.Table, items: Codes, config: EventsConfig) -> History
 
 
 def user_features(offsets: Array, events: History, genres: Array, genre_count: int) -> dict[str, dict[str, pa.Array]]:
-    """The columns of each view, for histories laid end to end. None is empty. `genres` holds each item's bits."""
-    mean_ratings, shares = _summarise(offsets, events.items, events.weights, events.ratings, genres, genre_count)
+    """The columns of each view, for histories laid end to end. None is empty. `genres` has each event's bits."""
+    mean_ratings, shares = _summarise(offsets, events.weights, events.ratings, genres, genre_count)
     bounds = pa.array(offsets.astype(np.int32))
     return {
         USER_STATS: {
@@ -39,7 +39,7 @@ def as_lists(matrix: Array) -> pa.Array:
 
 @kernel
 def _summarise(
-    offsets: Array, items: Codes, weights: Floats, ratings: Floats, genres: Array, genre_count: int
+    offsets: Array, weights: Floats, ratings: Floats, genres: Array, genre_count: int
 ) -> tuple[Floats, Floats]:
     users = len(offsets) - 1
     mean_ratings, shares = np.empty(users, np.float32), np.zeros((users, genre_count), np.float32)
@@ -51,7 +51,7 @@ def _summarise(
                 rated += 1
             if weights[event] > 0:
                 positives += 1
-                bits = genres[items[event]]
+                bits = genres[event]
                 for genre in range(genre_count):
                     shares[user, genre] += (bits >> np.uint64(genre)) & np.uint64(1)
         mean_ratings[user] = rating_sum / rated if rated else np.nan

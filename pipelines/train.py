@@ -11,8 +11,7 @@ import lightgbm as lgb
 import numpy as np
 import pyarrow as pa
 
-from shortlist.config import Config, load_config
-from shortlist.feature_repo.store import Store
+from shortlist.config import load_config
 from shortlist.feature_repo.views import definitions
 from shortlist.files import save_arrays
 from shortlist.funnel import Funnel
@@ -37,10 +36,10 @@ from shortlist.ranking.matrix import Assembler
 from shortlist.ranking.trees import compile_trees
 from shortlist.recall.itemcf import ItemCF
 from shortlist.release import Decisions, Release
-from shortlist.rules import Variety
 from shortlist.serving.journal import Journal
 from shortlist.serving.live import LiveFeatures
-from shortlist.serving.releases import objections, promote, prune
+from shortlist.serving.releases import objections_to, promote, prune
+from shortlist.variety import Variety
 from shortlist.workspace import WRITE_LOCK, Workspace
 
 
@@ -61,24 +60,38 @@ def train(workspace: str | Path = ".", settings: Mapping[str, Any] | None = None
     with training_lock(home, config):
         with stage("Preparing features"):
             run = Run(prepare(home, config))
-        with stage("Fitting recall"):
-            run.adapt_recall()
-        with stage("Replaying past requests"):
-            train_rows, valid_rows = run.replay()
-        with stage("Fitting the ranker"):
-            ranker = run.fit_ranker(train_rows, valid_rows)
-        with stage("Evaluating"):
-            decisions = run.decide()
-            run.teach_ranker(valid_rows)
-            run.evaluate(ranker, decisions)
-            run.release.write(try_against(home.served(), run.prepared, run.fits, run.workers))
-        with stage("Catching up"):
-            run.catch_up()
-        with stage("Filling the online store"):
-            live = LiveFeatures(run.release)
-            live.fill_if_empty()
-            live.follow()
-        return _release(home, live, config, stage.seconds, force)
+        live = build(run, home.served(), stage)
+        found = [] if force else objections_to(home, run.release)
+        if not found:
+            promote(home, run.release, force=True, live=live)
+        prune(home, config.serving.keep_releases)
+        return Trained(run.release, found)
+
+
+def build(run: "Run", served: Release | None, stage: Stages) -> LiveFeatures:
+    """From what was prepared to a sealed release with its online store. It is tried against `served`, if given."""
+    workspace = Workspace.of(run.release)
+    with stage("Fitting recall"):
+        run.adapt_recall()
+    with stage("Replaying past requests"):
+        train_rows, valid_rows = run.replay()
+    with stage("Fitting the ranker"):
+        ranker = run.fit_ranker(train_rows, valid_rows)
+    with stage("Evaluating"):
+        decisions = run.decide()
+        run.teach_ranker(valid_rows)
+        run.evaluate(ranker, decisions)
+        run.release.write(try_against(served, run.prepared, run.fits, run.workers))
+    with stage("Catching up"):
+        run.catch_up()
+    with stage("Filling the online store"):
+        live = LiveFeatures(run.release, Journal(workspace), run.config.store)
+        live.fill_if_empty()
+        live.follow()
+    with workspace.lock(WRITE_LOCK):  # an erasure finds the release either sealed, or yet to read the journal
+        live.catch_up()
+        run.release.seal(definitions(run.release.schema), stage.seconds)
+    return live
 
 
 class Run:
@@ -94,7 +107,6 @@ class Run:
             shutil.rmtree(leftover, ignore_errors=True)
         prepared.rows.write("held_out")
         pa.default_memory_pool().release_unused()  # this process is done with large tables
-        Store(self.release)  # registers the views, unless `feast apply` has
         need = Need.of_training(len(self.timeline.log), len(self.timeline.log.item_ids))
         self.workers = Workers(self.config.compute, sum(len(fold.requests) for fold in self.split.folds), need)
         terms = prepared.rows.item_terms
@@ -109,7 +121,8 @@ class Run:
 
     def fit_ranker(self, train: Examples, valid: Examples) -> Fitted:
         check_learnable(train)
-        self.config = self.config.model_copy(update={"recall": useful_routes(self.config, train, valid)})
+        useful = useful_routes(self.config, train, valid, self.split.stopping.requests.users)
+        self.config = self.config.model_copy(update={"recall": useful})
         self.release.write(self.config.for_release())
         self._features = self._assembler().names
         ranker = fit_ranker(self.config, train.of_features(self._features), valid.of_features(self._features))
@@ -124,13 +137,15 @@ class Run:
     def decide(self) -> Decisions:
         model = Model(self._train_routes(), self.release, "ranker", VARIETIES)
         # The textbook's ranker is kept even where it loses to its own recall: it is there as the baseline.
-        decisions = decide(self._outcomes(model, self.split.valid, "valid"), self.config.ranker.sampler == "replay")
+        valid = self._outcomes(model, self.split.valid, "valid")
+        decisions = decide(valid, self.split.valid.requests.users, self.config.ranker.sampler == "replay")
         self.release.write(decisions)
         return decisions
 
     def evaluate(self, ranker: Fitted, decisions: Decisions) -> None:
         """The one time that test is read."""
-        variety = Variety.of(self.config.rules, auto=Variety(decisions.variety, decisions.max_genre_run))
+        has_genres = bool(self.prepared.schema.items.genres)
+        variety = Variety.of(self.config.rules, Variety(decisions.variety, decisions.max_genre_run), has_genres)
         routes = self.fits.assemble(self.config.recall, self.split.test.fitted)
         model = Model(routes, self.release, decisions.order, [variety])
         test = self._outcomes(model, self.split.test, "test")
@@ -170,17 +185,3 @@ class Run:
     def _outcomes(self, model: Model, fold: Fold, name: str) -> Outcomes:
         shards = shards_of(self.release, self.config, self.timeline.log, fold.requests, self.workers.count)
         return outcomes_of(model, shards, self.workers, f"Ranking {name}")
-
-
-def _release(
-    workspace: Workspace, live: LiveFeatures, config: Config, seconds: dict[str, float], force: bool
-) -> Trained:
-    release = live.release
-    with workspace.lock(WRITE_LOCK):  # an erasure finds the release either sealed, or yet to read the journal
-        live.catch_up(Journal(workspace))
-        release.seal(definitions(release.schema), seconds)
-    found = [] if force else objections(release, workspace.served())
-    if not found:
-        promote(workspace, release, force=True, live=live)
-    prune(workspace, config.serving.keep_releases)
-    return Trained(release, found)

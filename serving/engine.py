@@ -8,19 +8,22 @@ import numpy as np
 
 from shortlist.arrays import SECOND, Array, Codes, Mask
 from shortlist.catalogue import UNKNOWN_ITEM, Catalogue
+from shortlist.config import Config
 from shortlist.config.operations import RulesConfig
 from shortlist.feature_repo.retrieval import to_user
 from shortlist.feature_repo.user_features import user_features
+from shortlist.filters import Condition, passing
 from shortlist.funnel import Laps, Ranked, make_query, scores_by_rank
 from shortlist.query import History, Query, User
 from shortlist.recall.itemcf import ItemCF
 from shortlist.recall.registry import load_route
 from shortlist.release import Decisions, Release
-from shortlist.rules import Condition, Variety, passing
 from shortlist.serving.answers import Recommendation, Source
 from shortlist.serving.fresh import plain
+from shortlist.serving.journal import Journal
 from shortlist.serving.live import LiveFeatures
 from shortlist.serving.releases import checked_funnel
+from shortlist.variety import Variety
 
 CACHED_FILTERS = 64
 VISITOR_PACE = 30 * SECOND  # between the events of a history that comes without times
@@ -35,21 +38,23 @@ class Limits:
 
 
 class Engine:
-    def __init__(self, release: Release, rules: RulesConfig) -> None:
+    def __init__(self, release: Release, settings: Config, journal: Journal | None) -> None:
+        """`settings` are the workspace's."""
         self.funnel = checked_funnel(release)
         self.release, self.config, self.decisions = release, release.config, release.read(Decisions)
         has_itemcf = (release.routes / ItemCF.name).exists()  # `similar` reads it, also where recall does not
         self.itemcf = load_route(ItemCF, self.config.recall, release.routes) if has_itemcf else None
-        self.live = LiveFeatures(release)
-        self.set_rules(rules)
+        self.live = LiveFeatures(release, journal, settings.store)
+        self.set_rules(settings.rules)
 
     @property
     def catalogue(self) -> Catalogue:
         return self.live.catalogue
 
     def set_rules(self, rules: RulesConfig) -> None:
+        auto = Variety(self.decisions.variety, self.decisions.max_genre_run)
+        self.variety = Variety.of(rules, auto, has_genres=bool(self.catalogue.attributes.genres))
         self.blocklist = rules.blocklist
-        self.variety = Variety.of(rules, auto=Variety(self.decisions.variety, self.decisions.max_genre_run))
         self._masks: dict[tuple[tuple[str, Condition], ...], Mask] = {}
         self._masks_hold_for: tuple[Catalogue, int] | None = None
 
@@ -83,7 +88,7 @@ class Engine:
             times = catalogue.newest - VISITOR_PACE * np.arange(len(items) - 1, -1, -1)
             history = History(items, times, np.ones(len(items), np.float32), np.full(len(items), np.nan, np.float32))
             computed = user_features(
-                np.array([0, len(items)]), history, catalogue.genres, len(catalogue.attributes.genres)
+                np.array([0, len(items)]), history, catalogue.genres[items], len(catalogue.attributes.genres)
             )
             views |= {view: plain(columns) for view, columns in computed.items()}
         return to_user(retrieval.schema, views, 0)

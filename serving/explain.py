@@ -10,12 +10,13 @@ import numpy as np
 
 from shortlist.arrays import Array, Codes, Floats
 from shortlist.catalogue import UNKNOWN_ITEM
+from shortlist.filters import passing
 from shortlist.funnel import Ranked
 from shortlist.query import Query
-from shortlist.recall.route import Route
-from shortlist.rules import Variety, passing
+from shortlist.recall.route import Route, checked_codes
 from shortlist.serving.answers import Explanation, Mention, Removal, Trace
 from shortlist.serving.engine import Engine, Limits
+from shortlist.variety import Variety
 
 REASONS, CONTRIBUTIONS, MENTIONS = 3, 5, 20
 
@@ -47,7 +48,7 @@ def _reasons(routes: Sequence[Route], query: Query, item: int) -> list[int]:
     found: dict[int, None] = {}
     for route in routes:
         if len(found) < REASONS:
-            found |= dict.fromkeys(route.reasons(query, item)[:REASONS].tolist())
+            found |= dict.fromkeys(checked_codes(route, route.reasons(query, item), query)[:REASONS].tolist())
     return list(found)[:REASONS]
 
 

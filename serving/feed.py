@@ -22,7 +22,9 @@ class EmptyStoreError(StoreError):
 class Head(BaseModel):
     """How far a release's online store has got."""
 
+    journal: str = ""  # its identity
     position: int  # in the journal
+    epoch: str = ""  # of that position
     stamp: int  # of the last write; the next is later
     clock: Clock
     item_count: int
@@ -52,8 +54,11 @@ class Feed:
             last = self._last = found[1], Head.model_validate_json(found[1])
         return last[1]
 
-    def has_head(self) -> bool:
-        return self._rows.read([HEAD]) != [None]
+    def head_if_any(self) -> Head | None:
+        try:
+            return self.head()
+        except EmptyStoreError:
+            return None
 
     def start(self, stamp: int, clock: Clock, item_count: int) -> None:
         head = Head(

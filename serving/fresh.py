@@ -63,7 +63,9 @@ class Update:
         merged = merged.take(event_order(owners, merged, self.config.split.ties_together))
         genres = np.pad(self.catalogue.genres, (0, len(self.new_items))) if self.new_items else self.catalogue.genres
         genre_count = len(self.catalogue.attributes.genres)
-        for view, columns in user_features(offsets_of(np.bincount(owners)), merged, genres, genre_count).items():
+        for view, columns in user_features(
+            offsets_of(np.bincount(owners)), merged, genres[merged.items], genre_count
+        ).items():
             self._write(view, user_ids, plain(columns))
         return clock
 
@@ -105,7 +107,7 @@ class Update:
             user, history = ids[users[events[0]]], histories[users[events[0]]]
             spoken_for = self._spoken_for(user)
             held = _without(history.take(history.times <= last_reading), spoken_for)
-            places = pair_off(Sent(*(column[events] for column in sent)), Held(*held[:3]))
+            places = pair_off(sent.take(events), Held(*held[:3]))
             is_copy[events] = places != UNPAIRED
             added = fresh._replace(times=readings).take(events[places == UNPAIRED])
             self._speak_for(user, np.concatenate([spoken_for, *map(_records, (held.take(places[places >= 0]), added))]))
@@ -120,10 +122,10 @@ class Update:
         self.rows.append(Row(SPOKEN_FOR + digest(user), self.stamp, records.tobytes()))
 
     def _change(self, view: str, changes: Sequence[Change]) -> list[str]:
-        ids = list(dict.fromkeys(entity for entity, _ in changes))
+        ids = list(dict.fromkeys(change.entity for change in changes))
         profiles = dict(zip(ids, rows_of(self.retrieval.fetch([view], ids)[view]), strict=True))
         schema = self.retrieval.store.arrow_schema(view)
-        for entity, attributes in changes:
+        for entity, attributes, *_ in changes:
             profiles[entity] = changed_profile(profiles[entity], attributes, schema)
         self._write(view, ids, {name: [row[name] for row in profiles.values()] for name in schema.names})
         return ids

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable
 
 from shortlist.errors import ShortlistError
+from shortlist.forks import now_and_after_forks
 
 RETRY_SECONDS = 0.25
 
@@ -18,6 +19,9 @@ class Outage:
         """`repair` is a method. It is held weakly, so the thread ends when its owner is dropped."""
         self.cause: str | None = None
         self._repair = weakref.WeakMethod(repair)
+        now_and_after_forks(self._new_lock)
+
+    def _new_lock(self) -> None:
         self._repairing = threading.Lock()
 
     def begin(self, error: Exception) -> None:

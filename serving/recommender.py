@@ -121,7 +121,7 @@ class Recommender:
         engine, own, item = self.session.engine, limits_of(exclude, filters), id_text(item_id)
         with engine.live.lock:
             with contextlib.suppress(StoreError):  # what is in memory will do
-                self.session.sync(engine)
+                self.session.sync(engine, has_fallback=True)
             if item not in engine.catalogue.codes:
                 raise UnknownItemError(f"There is no item {item!r}. Add it, or record an event on it, first.")
             query = engine.query(engine.visitor([item]), None, self._allowed(engine, own))
@@ -188,11 +188,10 @@ class Recommender:
         user = id_text(user_id)
 
         def erase(journal: Journal) -> None:
-            journal.add_erasure(user, now())
-            self._served.erase(user)
-            erase_everywhere(self.session.workspace, digest(user))
+            self._served.forget(user)
+            erase_everywhere(self.session.workspace, journal, self.session.settings.store, {digest(user): now()})
 
-        self.session.write(erase)
+        self.session.write(erase, is_repeatable=True)
 
     def _update(self, kind: Literal["item", "user"], source: Any) -> int:
         engine = self.session.engine
@@ -200,10 +199,13 @@ class Recommender:
         changes = writes.profile_changes(source, kind, retrieval, engine.config)
 
         def add(journal: Journal) -> int:
-            engine.live.catch_up(journal)  # what changes nothing is judged against the very latest
+            try:
+                engine.live.catch_up()  # what changes nothing is judged against the very latest
+            except StoreError:
+                return journal.add_changes(kind, changes)
             return journal.add_changes(kind, list(writes.effective(changes, kind, retrieval)))
 
-        return self.session.write(add)
+        return self.session.write(add, is_repeatable=True)
 
     def _query(
         self,
@@ -220,7 +222,7 @@ class Recommender:
         limits.check_size("history", () if history is None else history, limits.MAX_HISTORY)
         start, time = perf_counter(), None if timestamp is None else microseconds_of(timestamp)
         try:
-            self.session.sync(engine)
+            self.session.sync(engine, has_fallback=True)
         except StoreError:
             return None
         try:

@@ -5,11 +5,11 @@ import logging
 import threading
 import time
 from collections import deque
-from functools import partial
 
 from shortlist.clock import now
 from shortlist.database import Database
 from shortlist.errors import StoreError
+from shortlist.forks import now_and_after_forks
 from shortlist.serving.answers import Answer
 from shortlist.serving.outage import RETRY_SECONDS
 from shortlist.workspace import Workspace
@@ -29,8 +29,12 @@ log = logging.getLogger("shortlist")
 
 class ServedLists:
     def __init__(self, workspace: Workspace) -> None:
-        database = partial(Database, workspace.served_lists_file, SCHEMA, durable=False, cure="Move it aside.")
-        self._hurried, self._patient = database(patience=0.005), database()
+        self._database = Database(
+            workspace.served_lists_file, SCHEMA, durable=False, cure="Move it aside.", patience=0.005
+        )
+        now_and_after_forks(self._start)
+
+    def _start(self) -> None:
         self._unwritten: deque[tuple[object, ...]] = deque(maxlen=MOST_UNWRITTEN)
         self._lock, self._next_try = threading.Lock(), 0.0
 
@@ -43,16 +47,14 @@ class ServedLists:
             if time.monotonic() < self._next_try:
                 return
             try:
-                with self._hurried.transaction() as connection:
+                with self._database.transaction() as connection:
                     connection.executemany("INSERT INTO served VALUES (?, ?, ?, ?, ?, ?, ?)", self._unwritten)
                 self._unwritten.clear()
             except StoreError as error:
                 self._next_try = time.monotonic() + RETRY_SECONDS
                 log.warning("%d served lists are not logged yet. %s", len(self._unwritten), error)
 
-    def erase(self, user_id: str) -> None:
+    def forget(self, user_id: str) -> None:
+        """Drops the user's lists that are not written yet."""
         with self._lock:
             self._unwritten = deque((row for row in self._unwritten if row[4] != user_id), MOST_UNWRITTEN)
-        if self._patient.path.exists():
-            self._patient.query("DELETE FROM served WHERE user_id = ?", [user_id])
-            self._patient.scrub()

@@ -87,7 +87,8 @@ def profile_changes(source: Any, kind: Literal["item", "user"], retrieval: Retri
         for row in cleaned.to_pylist():
             if crowded := [name for name in names if isinstance(row[name], list) and len(row[name]) > MAX_VALUES]:
                 raise InputError(f"{quoted(row[key])} has over {MAX_VALUES} values in {crowded[0]!r}. Give fewer.")
-            changes.append((row[key], {name: row[name] for name in names if name != HIDDEN or row[name] is not None}))
+            attributes = {name: row[name] for name in names if name != HIDDEN or row[name] is not None}
+            changes.append(Change(row[key], attributes))
     return changes
 
 
@@ -101,10 +102,11 @@ def _spare_columns(columns: list[str], attributes: list[str], key: str, settings
 def effective(changes: list[Change], kind: Literal["item", "user"], retrieval: Retrieval) -> Iterator[Change]:
     """Without those that change nothing, so that a nightly stock list does not swell the journal."""
     view = ITEM_PROFILE if kind == "item" else USER_PROFILE
-    ids, schema = list(dict.fromkeys(entity for entity, _ in changes)), retrieval.store.arrow_schema(view)
+    ids, schema = list(dict.fromkeys(change.entity for change in changes)), retrieval.store.arrow_schema(view)
     profiles = dict(zip(ids, rows_of(retrieval.fetch([view], ids)[view]), strict=True))
-    for entity, attributes in changes:
+    for entity, attributes, *_ in changes:
         before, profiles[entity] = profiles[entity], changed_profile(profiles[entity], attributes, schema)
         flags = {name: bool(before[name]) for name in ("listed", "hidden") if name in before}
         if before | flags != profiles[entity] | {name: bool(profiles[entity][name]) for name in flags}:
-            yield entity, attributes
+            previous = {name: before[name] for name in attributes if name != HIDDEN} if before["listed"] else None
+            yield Change(entity, attributes, previous)

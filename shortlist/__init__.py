@@ -6,20 +6,35 @@ from typing import TYPE_CHECKING, Any
 from shortlist.errors import ShortlistError
 
 if TYPE_CHECKING:
+    from shortlist.pipelines.backup import backup, restore
     from shortlist.pipelines.ingest.initialise import init
     from shortlist.pipelines.train import train
     from shortlist.pipelines.training_rows import training_matrix
+    from shortlist.pipelines.upgrade import upgrade
     from shortlist.pipelines.verify.checks import verify
     from shortlist.serving.recommender import Recommender
 
-__all__ = ["Recommender", "ShortlistError", "init", "train", "training_matrix", "verify"]
+__all__ = [
+    "Recommender",
+    "ShortlistError",
+    "backup",
+    "init",
+    "restore",
+    "train",
+    "training_matrix",
+    "upgrade",
+    "verify",
+]
 
 # Feast takes seconds to import, so each name loads on first use.
 _HOMES = {
     "Recommender": "shortlist.serving.recommender",
+    "backup": "shortlist.pipelines.backup",
     "init": "shortlist.pipelines.ingest.initialise",
+    "restore": "shortlist.pipelines.backup",
     "train": "shortlist.pipelines.train",
     "training_matrix": "shortlist.pipelines.training_rows",
+    "upgrade": "shortlist.pipelines.upgrade",
     "verify": "shortlist.pipelines.verify.checks",
 }
 

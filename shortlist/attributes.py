@@ -33,6 +33,8 @@ class Attributes(BaseModel):
     categories: dict[str, list[str]] = {}
     numbers: dict[str, list[float]] = {}  # the edges of each column's buckets
     title_words: list[str] = []
+    genre_column: str | None = None  # empty for none. A release of format 1 names none, and means its first column
+    listed_only: bool = False  # an id that the table lacks is not on offer, whatever events it has
 
     @property
     def columns(self) -> list[str]:
@@ -44,13 +46,18 @@ class Attributes(BaseModel):
 
     @cached_property
     def genres(self) -> list[str]:
-        """The commonest values of the first multi-valued column, or else of the first category. They are terms 0.."""
-        return next(iter((self.multi_valued | self.categories).values()), [])[:MAX_GENRES]
+        """The commonest values of the genre column. They are terms 0.."""
+        return [] if self.genre_column == "" else next(iter(self._words.values()), [])[:MAX_GENRES]
+
+    @property
+    def _words(self) -> dict[str, list[str]]:
+        """The values of each column that is no number, the genres first."""
+        words = self.multi_valued | self.categories
+        return {self.genre_column: words[self.genre_column]} | words if self.genre_column else words
 
     @cached_property
     def term_codes(self) -> dict[Term, int]:
-        words = self.multi_valued | self.categories
-        terms: list[Term] = [(column, value) for column, values in words.items() for value in values]
+        terms: list[Term] = [(column, value) for column, values in self._words.items() for value in values]
         terms += [(column, bucket) for column, edges in self.numbers.items() for bucket in range(len(edges) + 1)]
         terms += [(TITLE, word) for word in self.title_words]
         return {term: code for code, term in enumerate(terms)}

@@ -160,7 +160,10 @@ class Catalogue:
         return [self.term_codes.setdefault(term, len(self.term_codes)) for term in terms]
 
     def _refresh_availability(self, codes: Codes) -> None:
-        self.available[codes] = (self.listed[codes] | (self.last_seen[codes] != NEVER)) & ~self.hidden[codes]
+        is_known = self.listed[codes]
+        if not self.attributes.listed_only:
+            is_known |= self.last_seen[codes] != NEVER
+        self.available[codes] = is_known & ~self.hidden[codes]
 
 
 _MONTH = HALF_LIFE_DAYS.index(30)

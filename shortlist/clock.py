@@ -55,6 +55,11 @@ class Clock(BaseModel):
         return readings
 
     @property
+    def settled(self) -> int:
+        """The time of the newest event that is no stray."""
+        return self.silences[self._proven][0] if self.strays else self.newest
+
+    @property
     def _proven(self) -> int:
         """How many of the silences are beyond doubt."""
         return sum(not self.strays or end < self.strays[0] for _, end in self.silences)
@@ -62,7 +67,7 @@ class Clock(BaseModel):
     def _ordinary(self, times: Times) -> int:
         """How many events arrive before one that opens a silence, or bears on one that is in doubt."""
         if self.strays:
-            special = times > self.silences[self._proven][0]
+            special = times > self.settled
         else:
             special = np.diff(np.maximum.accumulate(np.concatenate([[self.newest], times]))) > self.patience
         return int(special.argmax()) if special.any() else len(times)

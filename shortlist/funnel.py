@@ -9,7 +9,7 @@ import numpy as np
 
 from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask
 from shortlist.attributes import Schema
-from shortlist.catalogue import NEVER, Catalogue
+from shortlist.catalogue import EVENT_COUNT, NEVER, Catalogue
 from shortlist.config import Config
 from shortlist.query import Query, User, recent_positives
 from shortlist.ranking.binding import load_trees
@@ -18,7 +18,7 @@ from shortlist.recall.fusion import Candidates
 from shortlist.recall.popularity import Popularity
 from shortlist.recall.registry import load_recall
 from shortlist.release import Order, Release
-from shortlist.rules import Variety
+from shortlist.variety import Variety
 
 
 class Ranked(NamedTuple):
@@ -84,6 +84,11 @@ class Funnel:
         """
         candidates, matrix, places = self.describe(query, items)
         scores = self.scores(candidates, matrix, places)
+        if self.order != "ranker":  # what recall did not find has no rank of its own, so popularity orders it
+            counts = np.log1p(query.catalogue.stats[items, EVENT_COUNT])
+            scores = np.where(
+                places < candidates.recalled, scores, scores_by_rank(self.recall.depth + 1 + 1 / (1 + counts))
+            )
         return Ranked(places, scores, candidates, matrix, scores)
 
     def describe(self, query: Query, items: Codes = NO_ITEMS) -> tuple[Candidates, Floats, Array]:

@@ -54,6 +54,12 @@ class Interval(NamedTuple):
     high: float
 
 
+def standard_error(values: Array, users: Array) -> float:
+    """Of the mean. One user's requests are alike, so they count together."""
+    sums = np.bincount(np.unique(users, return_inverse=True)[1], values - values.mean())
+    return float(np.sqrt((sums**2).sum()) / len(values))
+
+
 def bootstrap(values: Array, users: Array | None = None, draws: int = 1000) -> Interval:
     """The mean with its 95% interval, resampling whole users. Pass differences for a paired comparison."""
     group = np.arange(len(values)) if users is None else np.unique(users, return_inverse=True)[1]

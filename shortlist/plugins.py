@@ -62,6 +62,12 @@ def pin(config: Config, workspace: Path) -> Config:
     return config.model_copy(update={"recall": recall, "ranker": ranker})
 
 
+def files_in(config: Config, workspace: Path) -> list[Path]:
+    """The modules of the workspace that the settings name."""
+    parts = map(_parts, (*config.recall.routes, *config.ranker.features))
+    return [path for module, attribute, _ in parts if attribute and (path := workspace / _file_of(module)).is_file()]
+
+
 def write_copies(config: Config, folder: Path) -> None:
     for module, _, digest in map(_parts, (*config.recall.routes, *config.ranker.features)):
         if digest:

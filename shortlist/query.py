@@ -39,6 +39,9 @@ class User(NamedTuple):
     values: Floats  # the profile's numbers, then its category codes
     terms: Codes  # the profile's terms
 
+    def without_profile(self) -> "User":
+        return self._replace(values=np.full_like(self.values, np.nan), terms=self.terms[:0])
+
 
 class Recent(NamedTuple):
     """A user's latest positives, newest first. Events of one step share a lag, and the newest step has lag 0."""

@@ -29,7 +29,9 @@ class Basis(BaseModel):
     """What a release was prepared from."""
 
     digest: str  # of the input files, the journal position and the settings
+    settings: str = ""  # a digest of those that shape a release, before any was adapted
     journal_position: int
+    journal_epoch: str = ""
     events: int
     last_stamp: int  # no feature row in Parquet is later
     clock: Clock
@@ -121,8 +123,12 @@ class Release:
         return dict(json.loads(self.report_file.read_bytes()))
 
     @property
+    def manifest_file(self) -> Path:
+        return self._file_of(Manifest)
+
+    @property
     def is_sealed(self) -> bool:
-        return self._file_of(Manifest).exists()
+        return self.manifest_file.exists()
 
     @property
     def config(self) -> Config:

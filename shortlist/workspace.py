@@ -1,19 +1,27 @@
 """A workspace's folders, its locks, and the pointer to the release that is served."""
 
 import fcntl
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import IO
+
+from pydantic import BaseModel, ValidationError
 
 from shortlist.config import suggestion
-from shortlist.errors import ReleaseError
-from shortlist.files import replacing
+from shortlist.errors import ReleaseError, StoreError
+from shortlist.files import replacing, take_lock
 from shortlist.release import Release
 
 TRAIN_LOCK, WRITE_LOCK = "train", "write"
+JOURNAL_LOCK = "journal"  # shared by all who have the journal open
+
+
+class Pointer(BaseModel):
+    promoted: list[str]
+    replaced: str | None = None
 
 
 class Workspace:
@@ -24,7 +32,7 @@ class Workspace:
         self.served_lists_file = self.data / "served.db"
         self._releases = self.data / "releases"
         self._prepared = self.data / "prepared"
-        self._pointer = self.data / "serving.json"
+        self.pointer_file = self.data / "serving.json"
 
     @classmethod
     def of(cls, release: Release) -> "Workspace":
@@ -47,6 +55,10 @@ class Workspace:
         (self._releases / name).mkdir(parents=True)
         return Release(self._releases / name)
 
+    def replaced_journals(self) -> list[Path]:
+        """Those that a restore has put aside."""
+        return sorted(self.data.glob("replaced-journal-*.db"))
+
     def prepared(self) -> Release | None:
         """The release that `feature_repo/` points at."""
         return Release(self._prepared.resolve()) if self._prepared.is_symlink() and self._prepared.exists() else None
@@ -54,6 +66,7 @@ class Workspace:
     def mark_prepared(self, release: Release) -> None:
         self.drop_stray_copy()
         with replacing(self._prepared) as link:
+            link.unlink()
             link.symlink_to(release.folder.relative_to(self.data), target_is_directory=True)
 
     def drop_stray_copy(self) -> None:
@@ -63,16 +76,27 @@ class Workspace:
 
     def promotions(self) -> list[str]:
         """The ids of the releases that were served, the current one last."""
-        try:
-            return [str(name) for name in json.loads(self._pointer.read_bytes())["promoted"]]
-        except FileNotFoundError:
-            return []
-        except (ValueError, KeyError, TypeError):
-            raise ReleaseError(f"{self._pointer} is damaged. Delete it, then run `shortlist promote ID`.") from None
+        return self._read_pointer().promoted
+
+    def last_replaced(self) -> Release | None:
+        """The release that was served until the latest promotion or rollback, if it is still there."""
+        pointer = self._read_pointer()
+        names = [pointer.replaced] if pointer.replaced else pointer.promoted[-2:-1]
+        return next((release for release in self.releases() if release.id in names and release.is_sealed), None)
 
     def set_promotions(self, names: list[str]) -> None:
-        with replacing(self._pointer) as draft:
-            draft.write_text(json.dumps({"promoted": names}, indent=2) + "\n")
+        before = self._read_pointer()
+        replaced = before.replaced if before.promoted[-1:] in ([], names[-1:]) else before.promoted[-1]
+        with replacing(self.pointer_file) as draft:
+            draft.write_text(Pointer(promoted=names, replaced=replaced).model_dump_json(indent=2) + "\n")
+
+    def _read_pointer(self) -> Pointer:
+        try:
+            return Pointer.model_validate_json(self.pointer_file.read_bytes())
+        except FileNotFoundError:
+            return Pointer(promoted=[])
+        except ValidationError:
+            raise ReleaseError(f"{self.pointer_file} is damaged. Delete it, then run `shortlist promote ID`.") from None
 
     def served(self) -> Release | None:
         names = self.promotions()
@@ -84,13 +108,22 @@ class Workspace:
         return release
 
     @contextmanager
-    def lock(self, purpose: str, wait: bool = True) -> Iterator[bool]:
-        """Held across threads and processes, and freed if its holder dies. Yields whether it was taken."""
-        self.data.mkdir(exist_ok=True)
-        with (self.data / f"{purpose}.lock").open("ab") as file:
+    def lock(self, purpose: str, patience: float | None = None) -> Iterator[None]:
+        """Held across threads and processes, and freed if its holder dies. `patience` is in seconds."""
+        with self.lock_if_free(purpose, patience) as taken:
+            if not taken:
+                raise StoreError(f"Another process has held the {purpose} lock for {patience:g} seconds. Try again.")
+            yield
+
+    @contextmanager
+    def lock_if_free(self, purpose: str, patience: float | None = 0) -> Iterator[bool]:
+        """Yields whether it was taken."""
+        with self.lock_file(purpose) as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-                taken = True
-            except BlockingIOError:
-                taken = False
-            yield taken
+                yield take_lock(file, patience)
+            finally:
+                fcntl.flock(file, fcntl.LOCK_UN)  # closing would not do, if a child has inherited the file meanwhile
+
+    def lock_file(self, purpose: str) -> IO[bytes]:
+        self.data.mkdir(exist_ok=True)
+        return (self.data / f"{purpose}.lock").open("ab")

@@ -1,5 +1,6 @@
 """Runs commands as a user would. `shortlist` runs in this process, which spares each one the import of Feast."""
 
+import ast
 import contextlib
 import subprocess
 import sys
@@ -28,3 +29,11 @@ def run_program(folder, *words, env=None):
 
 def as_flags(settings):
     return [f"--set={key}={value}" for key, value in settings.items()]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)

@@ -3,7 +3,7 @@ import pytest
 
 from shortlist.arrays import DAY, HOUR
 from shortlist.attributes import Attributes
-from shortlist.catalogue import ALL_TIME, HALF_LIVES, LEADERS, Catalogue, Trend
+from shortlist.catalogue import ALL_TIME, HALF_LIVES, LEADERS, NEVER, Catalogue, Trend
 from shortlist.feature_repo.item_features import advance_trend
 from shortlist.query import History
 
@@ -11,7 +11,8 @@ from shortlist.query import History
 def record(catalogue, state, items, time, weights):
     items, size = np.array(items, np.int32), len(items)
     events = History(items, np.full(size, time), np.array(weights, np.float32), np.full(size, np.nan, np.float32))
-    catalogue.set_trend(items, advance_trend(state, events, np.ones(size, bool)))
+    none_replaced = events._replace(times=np.full(size, NEVER))
+    catalogue.set_trend(items, advance_trend(state, events, none_replaced, np.ones(size, bool)))
 
 
 def catalogue_of(size):

@@ -1,21 +1,11 @@
 """Each folder imports only from those below it, and the funnel knows neither Feast nor HTTP."""
 
-import ast
-
 import pytest
 
-from tests.commands import CHECKOUT
+from tests.commands import CHECKOUT, imports_of
 
 LAYERS = ["shortlist", "feature_repo", "serving", "pipelines", "cli"]
 FIRST_USED_IN = {"feast": "feature_repo", "fastapi": "serving", "starlette": "serving", "typer": "cli"}
-
-
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def layer_of(module):

@@ -1,5 +1,6 @@
 """The installed package: that it is whole, and that it does the main job far from the checkout."""
 
+import importlib.metadata
 import json
 import os
 import shutil
@@ -15,7 +16,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from shortlist import Recommender
-from tests.commands import BIN, CHECKOUT, as_flags, run_program
+from tests.commands import BIN, CHECKOUT, as_flags, imports_of, run_program
 from tests.logs import SMALL, make_events, make_items, make_users
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
@@ -108,3 +109,13 @@ def test_every_dependency_is_pinned_within_its_range():
         if wanted.name != project["name"]:
             version = versions.get(canonicalize_name(wanted.name))
             assert version and version in wanted.specifier, f"pin {wanted} in constraints.txt"
+
+
+def test_what_is_imported_is_declared_and_nothing_else():
+    modules = {name for folder in FOLDERS for file in (CHECKOUT / folder).rglob("*.py") for name in imports_of(file)}
+    tops = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names - {"shortlist"}
+    providers = importlib.metadata.packages_distributions() | {"google": ["protobuf"]}
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    declared = {Requirement(line).name for line in project["dependencies"] + extras["ray"] + extras["redis"]}
+    assert {canonicalize_name(providers[top][0]) for top in tops} == declared

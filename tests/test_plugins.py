@@ -125,6 +125,7 @@ def test_verify_names_an_unsteady_feature_and_a_careless_route_and_train_names_a
     assert re.fullmatch(r"counter\.calls differs for user .*", matrix_faults())
     Recommender.open(workspace).record([{"user_id": "u1", "item_id": "fresh"}])
     assert matrix_faults().startswith("The route careless nominates")
+    assert "fresh" not in [entry.item_id for entry in Recommender.open(workspace).recommend("u1", 1000)]
 
 
 @pytest.mark.parametrize(
@@ -161,3 +162,11 @@ def test_the_training_matrix_is_what_the_ranker_was_fitted_on(extended_copy):
     assert rows.time.max() < pd.Timestamp(served.report["data"]["parts"]["valid"]["first"])
     assert Workspace(extended_copy).served() == served
     served.check_files()
+
+
+@pytest.mark.parametrize("codes", ["[10**6]", "[-1]", "[1.5]"])
+def test_a_route_that_gives_no_item_code_is_named_before_any_kernel_sees_it(workspace, codes):
+    route = f"class Wild(Popularity):\n    name = 'wild'\n    def nominate(self, *_): return numpy.array({codes})"
+    (workspace / "mine.py").write_text(f"import numpy\n{UNSTEADY}\n{route}")
+    with pytest.raises(ShortlistError, match="The route wild gave"):
+        shortlist.train(workspace, FEW_ROUTES | {"recall.extra_routes": ["mine:Wild"], "recall.adapt": False})

@@ -21,6 +21,7 @@ from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import RepeatedValue, Value
 from feast.repo_config import FeastConfigBaseModel
 
+from shortlist.config.operations import StoreConfig
 from shortlist.feature_repo.stores.location import features_folder
 from shortlist.feature_repo.stores.rows import Row, Rows, digest, open_rows
 from shortlist.feature_repo.stores.values import to_bytes
@@ -32,6 +33,7 @@ class ReleaseOnlineStoreConfig(FeastConfigBaseModel):
     type: Literal["shortlist.feature_repo.stores.online.ReleaseOnlineStore"] = (
         "shortlist.feature_repo.stores.online.ReleaseOnlineStore"
     )
+    settings: StoreConfig | None = None  # by default, `[store]` of the workspace's shortlist.toml
 
 
 class Layout(NamedTuple):
@@ -92,7 +94,7 @@ class ReleaseOnlineStore(OnlineStore):
 
     def rows(self, config: RepoConfig) -> Rows:
         if self._rows is None:
-            self._rows = open_rows(Release(features_folder(config).parent))
+            self._rows = open_rows(Release(features_folder(config).parent), config.online_store.settings)
         return self._rows
 
     def online_write_batch(

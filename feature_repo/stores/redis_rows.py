@@ -11,6 +11,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from shortlist.config.operations import StoreConfig
 from shortlist.errors import InputError, StoreError
 from shortlist.feature_repo.stores.rows import Found, Row, Rows
 from shortlist.workspace import Workspace
@@ -18,13 +19,15 @@ from shortlist.workspace import Workspace
 STAMP = struct.Struct(">q")
 OWNER = b"owner"
 
-# A script runs alone, which makes the comparison of stamps and the whole write one step.
+# A script runs alone, which makes the comparison of stamps and the whole write one step. A stamp alone is a
+# tombstone. At `maxmemory` Redis lets a script finish if its first write frees memory, so an urgent one starts so.
 WRITE = """
 if ARGV[1] ~= '' and redis.call('HEXISTS', KEYS[1], ARGV[1]) == 0 then return 0 end
-for at = 2, #ARGV, 2 do
+if ARGV[2] ~= '' then redis.call('HDEL', KEYS[1], '') end
+for at = 3, #ARGV, 2 do
     local key, value = ARGV[at], ARGV[at + 1]
-    if value == '' then
-        redis.call('HDEL', KEYS[1], key)
+    if #value == 8 then
+        redis.call('HSET', KEYS[1], key, value)
     else
         local old = redis.call('HGET', KEYS[1], key)
         local high, low = struct.unpack('>i4I4', value)
@@ -40,7 +43,10 @@ return 1
 class RedisRows(Rows):
     batch_size = 10_000  # Redis answers no reader during a write
 
-    def __init__(self, url: str, name: str, workspace: Workspace, role: str) -> None:
+    def __init__(self, workspace: Workspace, settings: StoreConfig, name: str, is_urgent: bool = False) -> None:
+        """Urgent writes, and those that delete, go through even where Redis is full."""
+        url = settings.redis_url or ""
+
         def connect(timeout: float) -> Any:
             # One immediate retry replaces a connection that died with a restart; waiting would stall requests.
             retry = Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,))
@@ -51,18 +57,23 @@ class RedisRows(Rows):
         except ValueError:  # its text may quote the password
             raise InputError("`store.redis_url` cannot be read. Write it as redis://:PASSWORD@HOST:6379/0.") from None
         self._write = self._writer.register_script(WRITE)
-        self._name, self._home, self._role = name, workspace.root, role
+        self._workspace, self._settings, self._is_urgent = workspace, settings, is_urgent
+        self._name = f"{settings.namespace}:{name}"
 
     def read(self, keys: Sequence[bytes]) -> list[Found]:
         with self._reachable():
             values = self._reader.hmget(self._name, keys) if keys else []
-        return [(STAMP.unpack_from(value)[0], value[STAMP.size :]) if value else None for value in values]
+        return [
+            (STAMP.unpack_from(value)[0], value[STAMP.size :]) if value and len(value) > STAMP.size else None
+            for value in values
+        ]
 
     def write(self, rows: Sequence[Row], provided: bytes | None = None) -> None:
         self.check_writable()
-        arguments = [provided or b"", OWNER, STAMP.pack(0) + bytes(self._home)]
+        is_urgent = self._is_urgent or any(row.value is None for row in rows)
+        arguments = [provided or b"", b"!" * is_urgent, OWNER, STAMP.pack(0) + bytes(self._workspace.root)]
         for key, stamp, value in rows:
-            arguments += key, b"" if value is None else STAMP.pack(stamp) + value
+            arguments += key, STAMP.pack(stamp) + (value or b"")
         with self._reachable():
             if not self._write(keys=[self._name], args=arguments):
                 raise StoreError("Redis was emptied. It will be refilled; try again then.")
@@ -73,12 +84,12 @@ class RedisRows(Rows):
             return len({key for key, _ in self._writer.hscan_iter(self._name, pattern, count=10_000)})
 
     def clear(self) -> None:
-        if not self._other_owner():
+        if self._settings.role == "writer" and not self._other_owner():
             with self._reachable():
                 self._writer.unlink(self._name)
 
     def check_writable(self) -> None:
-        if self._role == "reader":
+        if self._settings.role == "reader":
             raise StoreError('This instance only reads (`store.role = "reader"`). Send writes to the writer.')
         if owner := self._other_owner():
             raise InputError(
@@ -86,11 +97,20 @@ class RedisRows(Rows):
                 '`store.namespace`, or `store.role = "reader"` to follow the original.'
             )
 
+    def owner(self) -> Path | None:
+        """The workspace that wrote last."""
+        (found,) = self.read([OWNER])
+        return Path(found[1].decode()) if found else None
+
+    def releases_in_namespace(self) -> list[str]:
+        with self._reachable():
+            keys = list(self._writer.scan_iter(f"{self._settings.namespace}:[0-9]*", count=1000, _type="hash"))
+        return [key.decode().partition(":")[2] for key in keys]
+
     def _other_owner(self) -> Path | None:
         """The workspace that this one was copied from. One that was moved leaves nothing behind, and takes over."""
-        (found,) = self.read([OWNER])
-        owner = Path(found[1].decode()) if found else self._home
-        return owner if owner != self._home and Workspace(owner).releases() else None
+        owner = self.owner()
+        return owner if owner and owner != self._workspace.root and Workspace(owner).releases() else None
 
     @contextmanager
     def _reachable(self) -> Iterator[None]:

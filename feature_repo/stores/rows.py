@@ -3,18 +3,22 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from shortlist.config import load_config
+from shortlist.config.operations import StoreConfig
 from shortlist.errors import StoreError
 from shortlist.release import Release
 from shortlist.workspace import Workspace
+
+if TYPE_CHECKING:
+    from shortlist.feature_repo.stores.redis_rows import RedisRows
 
 
 class Row(NamedTuple):
     key: bytes
     stamp: int
-    value: bytes | None  # None deletes the row
+    value: bytes | None  # None deletes the row, whatever its stamp, and keeps out any with an earlier stamp than this
 
 
 Found = tuple[int, bytes] | None  # a stamp and a value
@@ -51,17 +55,22 @@ def digest(entity: str | bytes) -> bytes:
     return hashlib.sha256(entity.encode() if isinstance(entity, str) else entity).digest()[:16]
 
 
-def open_rows(release: Release) -> Rows:
-    """SQLite inside the release, unless the workspace's settings name a Redis server."""
-    settings = load_config(Workspace.of(release).root).store
-    if settings.redis_url is None:
-        from shortlist.feature_repo.stores.sqlite_rows import SqliteRows
+def open_rows(release: Release, settings: StoreConfig | None = None) -> Rows:
+    """SQLite inside the release, unless the settings name a Redis server. By default they are the workspace's."""
+    workspace = Workspace.of(release)
+    settings = settings or load_config(workspace.root).store
+    if settings.redis_url:
+        return open_redis(workspace, settings, release.id)
+    from shortlist.feature_repo.stores.sqlite_rows import SqliteRows
 
-        return SqliteRows(release.features / "online.db")
+    return SqliteRows(release.features / "online.db")
+
+
+def open_redis(workspace: Workspace, settings: StoreConfig, name: str, is_urgent: bool = False) -> "RedisRows":
     try:
         from shortlist.feature_repo.stores.redis_rows import RedisRows
     except ImportError:
         raise StoreError(
             "`store.redis_url` needs the Redis client. Install Shortlist with its [redis] extra."
         ) from None
-    return RedisRows(settings.redis_url, f"{settings.namespace}:{release.id}", Workspace.of(release), settings.role)
+    return RedisRows(workspace, settings, name, is_urgent)

@@ -15,6 +15,7 @@ UPSERT = """
     INSERT INTO rows VALUES (?, ?, ?)
     ON CONFLICT DO UPDATE SET stamp = excluded.stamp, value = excluded.value WHERE excluded.stamp >= stamp
 """
+TOMBSTONE = "INSERT OR REPLACE INTO rows VALUES (?, ?, x'')"
 KEYS_PER_QUERY = 500
 
 
@@ -32,7 +33,7 @@ class SqliteRows(Rows):
             some = keys[start : start + KEYS_PER_QUERY]
             sql = f"SELECT key, stamp, value FROM rows WHERE key IN (?{', ?' * (len(some) - 1)})"
             for key, stamp, value in self._database.query(sql, some):
-                found[key] = stamp, value
+                found[key] = (stamp, value) if value else None
         return [found.get(key) for key in keys]
 
     def write(self, rows: Sequence[Row], provided: bytes | None = None) -> None:
@@ -40,7 +41,7 @@ class SqliteRows(Rows):
             if provided and not connection.execute("SELECT 1 FROM rows WHERE key = ?", [provided]).fetchall():
                 raise StoreError(f"{self._database.path} was emptied. It will be rebuilt; try again then.")
             connection.executemany(UPSERT, [row for row in rows if row.value is not None])
-            connection.executemany("DELETE FROM rows WHERE key = ?", [row[:1] for row in rows if row.value is None])
+            connection.executemany(TOMBSTONE, [row[:2] for row in rows if row.value is None])
 
     def count(self, prefix: bytes) -> int:
         sql = "SELECT count(*) FROM rows WHERE key BETWEEN ? AND ?"

@@ -1,5 +1,8 @@
 """Runs a function over shards: in this process for a small job, else on every core, or on a Ray cluster."""
 
+import os
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import TypeVar
@@ -47,6 +50,18 @@ class Workers:
         if self._cluster:
             yield from self._cluster.run(function, shards, at_once=2 * self.count)
             return
-        with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_SECONDS):
+        start = {"initializer": _end_with_parent, "initargs": (os.getpid(),)}
+        with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_SECONDS, **start):
             run = joblib.Parallel(self.count, return_as="generator", max_nbytes=None)
             yield from run(joblib.delayed(function)(shard) for shard in shards)
+
+
+def _end_with_parent(parent: int) -> None:
+    """A process that is killed cannot stop its workers, so each watches for that itself."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,27 +1,35 @@
 """What is settled on the valid part once the ranker is fitted: whether to trust it, and how much variety to buy."""
 
-from shortlist.metrics import bootstrap
+from shortlist.arrays import Array
+from shortlist.metrics import standard_error
 from shortlist.pipelines.replay.outcomes import POPULARITY, RANKER, RECALL, UNVARIED, VARIED, Outcomes
 from shortlist.release import Decisions, Order
-from shortlist.rules import Variety
+from shortlist.variety import Variety
 
+ORDERS: dict[Order, int] = {"popularity": POPULARITY, "recall": RECALL, "ranker": RANKER}  # simplest first
 # Mildest first.
 VARIETIES = [Variety(0.02, 0), Variety(0.05, 0), Variety(0.05, 8), Variety(0.1, 6), Variety(0.2, 5), Variety(0.3, 4)]
 VARIETY_BUDGET = 0.01  # of NDCG, counting one standard error against it
 
 
-def decide(valid: Outcomes, may_overrule: bool) -> Decisions:
+def decide(valid: Outcomes, users: Array, may_overrule: bool) -> Decisions:
+    """`users` has the user of each request."""
     ranker = valid.gains(RANKER)
-    rivals: dict[Order, int] = {"recall": RECALL, "popularity": POPULARITY}
-    rival = max(rivals, key=lambda order: valid.gains(rivals[order]).mean())
-    if may_overrule and bootstrap(ranker - valid.gains(rivals[rival])).high < 0:
-        return Decisions(order=rival)
+    if may_overrule and (order := _simplest_of_the_best(valid, users)) != "ranker":
+        return Decisions(order=order)
     # It stops at the first that costs too much: one of the stronger ones may well look cheap by luck.
     chosen = Variety()
     for which, variety in enumerate(VARIETIES, start=VARIED):
         losses = valid.gains(UNVARIED) - valid.gains(which)
-        if losses.mean() + losses.std() / len(losses) ** 0.5 > VARIETY_BUDGET * ranker.mean():
+        if losses.mean() + standard_error(losses, users) > VARIETY_BUDGET * ranker.mean():
             break
         if (valid.diversity[:, which] > valid.diversity[:, UNVARIED]).any():
             chosen = variety
     return Decisions(variety=chosen.strength, max_genre_run=chosen.max_run)
+
+
+def _simplest_of_the_best(valid: Outcomes, users: Array) -> Order:
+    """The simplest order within one standard error of the best: valid flatters those that were tuned on it."""
+    best = max(map(valid.gains, ORDERS.values()), key=lambda gains: gains.mean())
+    shortfalls = {order: best - valid.gains(which) for order, which in ORDERS.items()}
+    return next(order for order, short in shortfalls.items() if short.mean() <= standard_error(short, users))

@@ -14,20 +14,19 @@ import pyarrow.parquet as pq
 
 from shortlist.arrays import Array
 from shortlist.columns import ITEM, USER
-from shortlist.errors import ReleaseError
-from shortlist.feature_repo.store import Store
 from shortlist.metrics import bootstrap
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.fit.routes import RouteFits
-from shortlist.pipelines.ingest.file_names import ITEMS, USERS
 from shortlist.pipelines.prepare.feature_rows import FeatureRows
 from shortlist.pipelines.prepare.prepare import Prepared
 from shortlist.pipelines.replay.outcomes import UNVARIED, Model, outcomes_of
 from shortlist.pipelines.replay.shards import shards_of
 from shortlist.pipelines.split.folds import Fold, Timeline
+from shortlist.pipelines.split.log import load_versions
 from shortlist.pipelines.split.requests import Requests, fair_sample, next_clicks
 from shortlist.release import Decisions, Release, Trial
-from shortlist.serving.releases import check, mean_the_same
+from shortlist.serving.objections import mean_the_same
+from shortlist.serving.releases import is_sound
 
 LEAST_REQUESTS, MOST_REQUESTS, PER_USER = 30, 5000, 5
 
@@ -38,7 +37,7 @@ def try_against(served: Release | None, prepared: Prepared, fits: RouteFits, wor
     if served is None or not _comparable(served, release):
         return Trial()
     log, train = timeline.log, timeline.train
-    unseen = (timeline.tiers == train + 2) & (log.moments >= served.basis.last_stamp)
+    unseen = (timeline.tiers == train + 2) & (log.moments > served.basis.clock.settled)
     rng = np.random.default_rng(prepared.config.seed)
     requests = Requests.in_order([fair_sample(log, next_clicks(log, unseen), MOST_REQUESTS, PER_USER, rng)])
     if len(requests) < LEAST_REQUESTS:
@@ -49,7 +48,12 @@ def try_against(served: Release | None, prepared: Prepared, fits: RouteFits, wor
     routes = fits.on(cut, "trial").assemble(release.config.recall, known)
     own = _gains(release, routes, cut, Fold(known, requests, 0), release.work / "new", workers)
     other = _gains(
-        served, served.routes, _as_seen_by(served, cut), Fold(known, requests, 0), release.work / "old", workers
+        served,
+        served.routes,
+        _as_seen_by(served, cut, release),
+        Fold(known, requests, 0),
+        release.work / "old",
+        workers,
     )
     difference = bootstrap(own - other, requests.users)
     return Trial(against=served.id, requests=len(requests), served_ndcg=float(other.mean()), difference=difference)
@@ -57,19 +61,16 @@ def try_against(served: Release | None, prepared: Prepared, fits: RouteFits, wor
 
 def _comparable(served: Release, release: Release) -> bool:
     """The new one must have kept its newest events out of training."""
-    try:
-        check(served)
-    except ReleaseError:
-        return False
-    return release.config.split.uses_request_time and mean_the_same(served.config, release.config)
+    return is_sound(served) and release.config.split.uses_request_time and mean_the_same(served.config, release.config)
 
 
-def _as_seen_by(served: Release, timeline: Timeline) -> Timeline:
+def _as_seen_by(served: Release, timeline: Timeline, release: Release) -> Timeline:
+    """With the served release's item index and tables, and the changes that the new one knows of."""
     log, index = timeline.log, pq.read_table(served.index_file)[ITEM].combine_chunks()
     index = pa.concat_arrays([index, log.item_ids.filter(pc.invert(pc.is_in(log.item_ids, index)))])
-    users = pq.read_table(served.log / USERS)
-    users = users.filter(pc.is_in(users[USER], log.user_ids))
-    log = replace(log.with_item_order(index), item_table=pq.read_table(served.log / ITEMS), user_table=users)
+    items, users = load_versions(served.log, release.log)
+    users = replace(users, first=users.first.filter(pc.is_in(users.first[USER], log.user_ids)))
+    log = replace(log.with_item_order(index), item_versions=items, user_versions=users)
     return replace(timeline, log=log)
 
 
@@ -79,7 +80,6 @@ def _gains(release: Release, routes: Path, timeline: Timeline, fold: Fold, folde
     rows.write("train")
     rows.write("held_out")
     rows.write_index()
-    Store(stage)  # registers the views, before several workers try to
     model = Model(routes, release, release.read(Decisions).order, varieties=[])
     shards = shards_of(stage, release.config, timeline.log, fold.requests, workers.count)
     return outcomes_of(model, shards, workers, "Comparing releases").gains(UNVARIED)

@@ -20,6 +20,7 @@ from shortlist.pipelines.replay.shards import Shard, shards_of
 from shortlist.recall.fusion import votes_by_rank
 from shortlist.recall.popularity import Popularity
 from shortlist.recall.registry import idle_routes, options_for, route_class
+from shortlist.recall.route import nominations_of
 
 MAX_REQUESTS = 5000
 LEAST_REQUESTS = 200  # of one kind, for it to get weights of its own
@@ -91,7 +92,7 @@ def _nominate(variants: Sequence[Variant], shard: Shard) -> list[Nominated]:
         items = np.full((len(routes), depth), -1, np.int32)
         for row, route in zip(items, routes, strict=True):
             query.memo.pop(route.name, None)  # another variant's
-            found = route.nominate(query, depth)[:depth]
+            found = nominations_of(route, query, depth)
             row[: len(found)] = found
         results.append(Nominated(items, np.unique(wanted), query.starts_visit))
     return results

@@ -104,6 +104,9 @@ class Examples:
     def matrix(self) -> Array:
         return np.concatenate([shard[:] for shard in self.shards])
 
+    def request_numbers(self) -> Array:
+        return np.concatenate([np.unique(shard.column("requests")) for shard in self.shards])
+
     def targets(self) -> Targets:
         labels, weights = (np.concatenate([own.column(name) for own in self.shards]) for name in ("labels", "weights"))
         sizes = np.concatenate([np.unique(shard.column("requests"), return_counts=True)[1] for shard in self.shards])

@@ -15,7 +15,8 @@ PILOT_ROWS, JUDGED_ROWS = 400_000, 120_000
 LEAST_HARM = 0.003  # the rise in valid loss when a route's features are shuffled; gain on train would reward noise
 
 
-def useful_routes(config: Config, train: Examples, valid: Examples) -> RecallConfig:
+def useful_routes(config: Config, train: Examples, valid: Examples, users: Array) -> RecallConfig:
+    """`users` has the user of each valid request."""
     idle, valid = idle_routes(config.recall), valid.thinned(JUDGED_ROWS)
     if not idle or not len(valid):
         return config.recall
@@ -27,10 +28,10 @@ def useful_routes(config: Config, train: Examples, valid: Examples) -> RecallCon
     def losses(rows: Array) -> Array:
         return targets.losses(np.asarray(pilot.predict(rows, raw_score=True)))
 
-    intact = losses(matrix)
+    intact, askers = losses(matrix), users[valid.request_numbers()]
 
     def is_of_use(name: str) -> bool:
-        harm = bootstrap(losses(np.where(owners == route_class(name).name, shuffled, matrix)) - intact)
+        harm = bootstrap(losses(np.where(owners == route_class(name).name, shuffled, matrix)) - intact, askers)
         return harm.mean >= LEAST_HARM and harm.low > 0  # on few requests, chance alone passes the first test
 
     return config.recall.without([name for name in idle if not is_of_use(name)])

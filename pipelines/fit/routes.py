@@ -12,7 +12,7 @@ import numpy as np
 
 from shortlist.arrays import Codes, offsets_of
 from shortlist.attributes import Schema
-from shortlist.columns import USER
+from shortlist.columns import ITEM, USER
 from shortlist.config.model import Options, RecallConfig
 from shortlist.files import load_arrays, save_arrays
 from shortlist.pipelines.prepare.vocabulary import term_matrix
@@ -30,7 +30,7 @@ class RouteFits:
     folder: Path
     timeline: Timeline
     schema: Schema
-    item_terms: Codes
+    item_terms: Codes  # before any change
     seed: int
     branch: str = ""
     _latest: tuple[int, Sequences] | None = field(default=None, init=False)
@@ -82,7 +82,16 @@ class RouteFits:
     @cached_property
     def _user_terms(self) -> Codes:
         log = self.timeline.log
-        return term_matrix(self.schema.users, log.user_table, USER, log.user_ids)
+        return term_matrix(self.schema.users, log.user_versions.first, USER, log.user_ids)
+
+    def _terms(self, tier: int) -> tuple[Codes, Codes]:
+        """The items' and the users', as they were at the end of a tier."""
+        log, item_terms, user_terms = self.timeline.log, self.item_terms, self._user_terms
+        if (items := self.timeline.profiles(log.item_versions, tier)) is not log.item_versions.first:
+            item_terms = term_matrix(self.schema.items, items, ITEM, log.item_ids)
+        if (users := self.timeline.profiles(log.user_versions, tier)) is not log.user_versions.first:
+            user_terms = term_matrix(self.schema.users, users, USER, log.user_ids)
+        return item_terms, user_terms
 
     def _sequences(self, tier: int) -> Sequences:
         log = self.timeline.log
@@ -92,11 +101,12 @@ class RouteFits:
         steps = np.cumsum(np.diff(log.moments[kept], prepend=0) != 0)
         steps = (steps - np.repeat(steps[offsets[:-1]], sizes)).astype(np.int32)
         items, times, weights, ratings = log.events.take(kept)
+        item_terms, user_terms = self._terms(tier)
         return Sequences(
             *(offsets, items, steps, times, weights, ratings),
-            item_terms=_trimmed(self.item_terms[: np.flatnonzero(self.timeline.item_tiers() <= tier)[-1] + 1]),
+            item_terms=_trimmed(item_terms[: np.flatnonzero(self.timeline.item_tiers() <= tier)[-1] + 1]),
             item_term_count=len(self.schema.items.term_codes),
-            user_terms=_trimmed(self._user_terms[users]),
+            user_terms=_trimmed(user_terms[users]),
             user_term_count=len(self.schema.users.term_codes),
             repeats=log.repeats,
             seed=self.seed,

@@ -180,5 +180,10 @@ class Draft:
     def _add(self, section: str, found: Attributes, head: Rows) -> None:
         self.sections[section] |= found.settings()
         self.left_out[section] = found.left_out
-        self.comments["items.multi_valued"] = "the first one is the genres"
+        if section == "items":
+            self.comments["items.genres"] = "variety rules spread a list over its values"
+            if found.categories and not found.genres:
+                self.warnings.append(
+                    'No column looks like a genre. For variety rules, add genres = "COLUMN" under [items].'
+                )
         self._set_decimal(section, head, found.numbers)

@@ -21,6 +21,11 @@ _TITLES = (
     r"((item|product|article|display|full|movie|book|track|game) ?)?name",
     r"(\w+ )?desc(ription)?|bezeichnung",
 )
+_GENRES = (
+    r"genre",
+    r"categor|kategorie",
+    r"\b(department|section|aisle|topics?|(product|item) (type|group))\b",
+)  # best first
 _LISTS = r"\b(genres?|tags|categories|keywords|topics|interests|labels)\b"
 _CODES = (
     r"\b(id|code|no|nr|zip|zipcode|postcode|occupation|category|type|class|group|brand|department|gender|sex|region)\b"
@@ -39,6 +44,7 @@ class Attributes:
     categories: list[str] = field(default_factory=list)
     multi_valued: list[str] = field(default_factory=list)
     numbers: list[str] = field(default_factory=list)
+    genres: str | None = None
     separators: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # with the reason
 
@@ -55,8 +61,10 @@ def guess_attributes(sample: pa.Table, *, of_items: bool) -> Attributes:
     for name, cells in columns.items():
         if name != found.title and (reason := _objection(name, cells, of_items) or _place(name, cells, found)):
             found.left_out[name] = reason
-    # The first multi-valued column serves as the genres.
-    found.multi_valued.sort(key=lambda name: not re.search("genre|categor", name.lower()))
+    if of_items:
+        words = found.multi_valued + found.categories
+        named = (name for pattern in _GENRES for name in words if re.search(pattern, _spaced(name)))
+        found.genres = next(named, None) or next(iter(found.multi_valued), None)
     return found
 
 

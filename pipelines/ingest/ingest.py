@@ -21,7 +21,7 @@ from shortlist.inputs.names import listing, printable, quoted
 from shortlist.inputs.output import table_writer, write_table
 from shortlist.inputs.tables import naming_file
 from shortlist.inputs.times import EPOCH
-from shortlist.pipelines.ingest.file_names import EVENTS, ITEMS, SET_ASIDE, USERS
+from shortlist.log_files import EVENTS, ITEMS, SET_ASIDE, USERS
 from shortlist.pipelines.ingest.log import Batches, read_log
 from shortlist.pipelines.ingest.profiles import Profiles
 from shortlist.pipelines.ingest.set_aside import SET_ASIDE_SCHEMA, SetAside

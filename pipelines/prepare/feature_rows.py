@@ -31,7 +31,7 @@ from shortlist.feature_repo.names import ITEM_PROFILE, ITEM_STATS, ITEM_TREND, I
 from shortlist.feature_repo.user_features import user_features
 from shortlist.files import replacing
 from shortlist.pipelines.compute.workers import Workers
-from shortlist.pipelines.prepare.vocabulary import term_matrix
+from shortlist.pipelines.prepare.vocabulary import term_matrix, terms_of_rows
 from shortlist.pipelines.split.folds import Fold, Timeline
 from shortlist.pipelines.split.log import codes_in
 from shortlist.query import History
@@ -56,7 +56,15 @@ class FeatureRows:
 
     @cached_property
     def item_terms(self) -> Codes:
-        return term_matrix(self._schema.items, self._log.item_table, ITEM, self._log.item_ids)
+        """Before any change."""
+        return term_matrix(self._schema.items, self._log.item_versions.first, ITEM, self._log.item_ids)
+
+    @cached_property
+    def _genres(self) -> "GenreHistory":
+        versions, attributes = self._log.item_versions, self._schema.items
+        later = genre_bits(terms_of_rows(attributes, versions.later), len(attributes.genres))
+        changed, stamps = codes_in(self._log.item_ids, versions.later[ITEM]), self._timeline.change_stamps(versions)
+        return GenreHistory(genre_bits(self.item_terms, len(attributes.genres)), changed, stamps, later)
 
     @cached_property
     def _replaced(self) -> Codes:
@@ -99,21 +107,22 @@ class FeatureRows:
         ends = np.unique(np.concatenate([ends[ends > log.offsets[users]] for users, ends in asked]))
         ends = ends[in_part[ends - 1]]
         users, genre_count = log.users[ends - 1], len(self._schema.items.genres)
-        genres, starts = genre_bits(self.item_terms, genre_count), log.offsets[users]
+        starts, stamps = log.offsets[users], log.moments[ends - 1] + 1
 
         groups = np.cumsum(ends - starts + EVENTS_PER_GROUP // ROWS_PER_GROUP) // EVENTS_PER_GROUP
         shards = np.split(np.arange(len(ends)), np.flatnonzero(np.diff(groups)) + 1)
-        histories = (
-            (offsets_of(ends[rows] - starts[rows]), log.events.take(ranges(starts[rows], ends[rows])))
-            for rows in shards
-        )
+
+        def histories(rows: Array) -> tuple[Array, History, Array]:
+            sizes, events = ends[rows] - starts[rows], log.events.take(ranges(starts[rows], ends[rows]))
+            return offsets_of(sizes), events, self._genres.at(events.items, np.repeat(stamps[rows] - 1, sizes))
+
         workers = Workers(ComputeConfig(ray_address=self._ray_address), requests=0)  # not worth a local process
-        results = workers.stream(partial(_user_views, genres, genre_count), histories, "Computing user features")
+        results = workers.stream(partial(_user_views, genre_count), map(histories, shards), "Computing user features")
         with ExitStack() as files:
             writers: dict[str, pq.ParquetWriter] = {}
             for rows, views in zip(shards, results, strict=True):
                 for view, columns in views.items():
-                    table = self._table(view, users[rows], log.moments[ends[rows] - 1] + 1, columns)
+                    table = self._table(view, users[rows], stamps[rows], columns)
                     if view not in writers:
                         writers[view] = files.enter_context(self._writer(view, part, table.schema))
                     writers[view].write_table(table)
@@ -137,26 +146,37 @@ class FeatureRows:
             yield self._table(ITEM_TREND, log.events.items[events[kept]], timeline.visible[events[kept]] + 1, columns)
 
     def _profiles(self, key: str, part: Part) -> pa.Table:
-        """A row of the user's own table holds from the start; attributes from event rows, from the first event."""
-        log, timeline = self._log, self._timeline
-        table, ids = (log.item_table, log.item_ids) if key == ITEM else (log.user_table, log.user_ids)
+        """A row of the user's own table holds from the start; attributes from event rows, from the first event.
+
+        After that comes a row for each recorded change.
+        """
+        log, timeline, view = self._log, self._timeline, ITEM_PROFILE if key == ITEM else USER_PROFILE
+        versions, ids = (log.item_versions, log.item_ids) if key == ITEM else (log.user_versions, log.user_ids)
         owners, moments = (log.events.items, timeline.visible) if key == ITEM else (log.users, log.moments)
-        first = np.full(len(ids), timeline.stamp(timeline.train + 2) - 1)
-        np.minimum.at(first, owners, moments)
+        first_event = np.full(len(ids), timeline.stamp(timeline.train + 2) - 1)
+        np.minimum.at(first_event, owners, moments)
         in_train = np.bincount(owners[timeline.known(timeline.train)], minlength=len(ids)) > 0
 
-        table = table.take(np.argsort(codes_in(ids, table[key])))
-        codes, listed = codes_in(ids, table[key]), np.array(pc.is_null(table[KNOWN_FROM]), bool)
-        columns = {"listed": listed} | {
-            name: table[name] for name in table.column_names if name not in (key, KNOWN_FROM)
-        }
-        if key == ITEM:
-            columns["hidden"] = np.zeros(len(table), bool)
-        view, stamps = (
-            ITEM_PROFILE if key == ITEM else USER_PROFILE,
-            np.where(listed, timeline.origin, first[codes] + 1),
+        def rows(table: pa.Table, stamps: Times, listed: Mask, hidden: Mask) -> pa.Table:
+            columns = {name: table[name] for name in versions.first.column_names if name not in (key, KNOWN_FROM)}
+            flags = {"hidden": hidden} if key == ITEM else {}
+            return self._table(view, codes_in(ids, table[key]), stamps, {"listed": listed, **columns, **flags})
+
+        first = versions.first.take(np.argsort(codes_in(ids, versions.first[key])))
+        codes, listed = codes_in(ids, first[key]), np.array(pc.is_null(first[KNOWN_FROM]), bool)
+        stamps = np.where(listed, timeline.origin, first_event[codes] + 1)
+        later, later_stamps = versions.later, timeline.change_stamps(versions)
+        first_change = np.full(len(ids), np.iinfo(np.int64).max)
+        np.minimum.at(first_change, codes_in(ids, later[key]), later_stamps)
+        is_kept = (stamps < first_change[codes]) & ((listed | in_train[codes]) == (part == "train"))
+        is_train = timeline.by_time & (later_stamps <= timeline.stamp(timeline.train))
+        flags = (np.array(later[name].fill_null(False), bool) for name in ("listed", "hidden"))
+        return pa.concat_tables(
+            [
+                rows(first, stamps, listed, np.zeros(len(first), bool)).filter(is_kept),
+                rows(later, later_stamps, *flags).filter(is_train == (part == "train")),
+            ]
         )
-        return self._table(view, codes, stamps, columns).filter((listed | in_train[codes]) == (part == "train"))
 
     def _table(self, view: str, codes: Array, stamps: Times, columns: Mapping[str, pa.Array]) -> pa.Table:
         key, ids = (ITEM, self._log.item_ids) if view in ITEM_VIEWS else (USER, self._log.user_ids)
@@ -181,5 +201,23 @@ class FeatureRows:
             yield writer
 
 
-def _user_views(genres: Array, genre_count: int, shard: tuple[Array, History]) -> dict[str, dict[str, pa.Array]]:
-    return user_features(*shard, genres, genre_count)
+class GenreHistory:
+    """Each item's genres, as the bits of one integer, at any moment."""
+
+    def __init__(self, first: Array, changed: Codes, stamps: Times, later: Array) -> None:
+        """`first` has every item's before any change. The others have a place for each change, in order of time."""
+        self._first, self._stamps, self._stride = first, stamps, len(stamps) + 1
+        keys = changed.astype(np.int64) * self._stride + np.arange(len(stamps))
+        self._keys, self._later = np.sort(keys), later[np.argsort(keys)]
+
+    def at(self, items: Codes, moments: Times) -> Array:
+        if not len(self._keys):
+            return np.asarray(self._first[items])
+        made = np.searchsorted(self._stamps, moments, side="right")
+        latest = np.searchsorted(self._keys, items.astype(np.int64) * self._stride + made) - 1
+        is_changed = (latest >= 0) & (self._keys[latest] // self._stride == items)
+        return np.where(is_changed, self._later[latest], self._first[items])
+
+
+def _user_views(genre_count: int, shard: tuple[Array, History, Array]) -> dict[str, dict[str, pa.Array]]:
+    return user_features(*shard, genre_count)

@@ -1,18 +1,24 @@
 """Ingest, split, and write the train-only feature Parquet of a new release."""
 
+import errno
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from shortlist.attributes import Schema
 from shortlist.config import Config
-from shortlist.errors import InputError
+from shortlist.errors import InputError, StoreError
 from shortlist.feature_repo.template import write_feature_repo
-from shortlist.pipelines.ingest.sources import export_resolution, gather, sources_digest
+from shortlist.inputs.names import listing
+from shortlist.log_files import EVENTS, ITEMS, RECORDED, USERS
+from shortlist.pipelines.ingest.sources import export_resolution, gather, settings_digest, sources_digest, write_changes
 from shortlist.pipelines.prepare.feature_rows import FeatureRows
 from shortlist.pipelines.prepare.request_record import record_requests
-from shortlist.pipelines.prepare.vocabulary import fit_schema
+from shortlist.pipelines.prepare.vocabulary import fit_schema, unlisted_items
 from shortlist.pipelines.split.folds import Split, split_log
 from shortlist.pipelines.split.log import load_log
 from shortlist.plugins import pin, write_copies
@@ -20,8 +26,9 @@ from shortlist.progress import say
 from shortlist.ranking.matrix import group_class
 from shortlist.recall.registry import check_recall
 from shortlist.release import Basis, Release
+from shortlist.serving.erasure import discard
 from shortlist.serving.journal import Journal
-from shortlist.serving.releases import discard
+from shortlist.variety import Variety
 from shortlist.workspace import TRAIN_LOCK, Workspace
 
 
@@ -38,22 +45,40 @@ class Prepared:
 def training_lock(workspace: Workspace, config: Config) -> Iterator[None]:
     if config.store.role == "reader":
         raise InputError('This workspace only reads (`store.role = "reader"`). Train on the writer.')
-    with workspace.lock(TRAIN_LOCK, wait=False) as free:
+    with workspace.lock_if_free(TRAIN_LOCK) as free:
         if not free:
             say("Another run is training in this workspace. Waiting for it to finish ...")
     with workspace.lock(TRAIN_LOCK):
-        yield
+        try:
+            yield
+        except Exception as error:
+            if not _is_out_of_room(error):
+                raise
+            for release in workspace.releases():  # the journal needs that room
+                if not release.is_sealed and release.id not in workspace.promotions():
+                    discard(release, config.store)
+            raise StoreError(
+                f"The disk that holds {workspace.data} filled up, so training stopped and deleted what it had written. "
+                "Free some space, as with `shortlist prune`, then train again. The served release is as it was."
+            ) from None
+
+
+def _is_out_of_room(error: Exception) -> bool:
+    """Arrow, DuckDB and SQLite each have errors of their own, but all quote the system's words or ours."""
+    words = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+    return any(cause in str(error) for cause in (*words, "disk is full"))
 
 
 def prepare(workspace: Workspace, config: Config) -> Prepared:
     """Reuses the unfinished release, if it was prepared from the same things. The caller holds the train lock."""
     config = pin(config, workspace.root)
     check_recall(config.recall)
+    Variety.of(config.rules, auto=Variety(), has_genres=bool(config.items and config.items.genre_column))
     for name in config.ranker.features:
         group_class(name)
     journal = Journal(workspace)
     position = journal.position()
-    digest = sources_digest(workspace, config, position)
+    digest = sources_digest(workspace, config, f"{journal.epoch_at(position)}:{position}")
     write_feature_repo(workspace.root)
 
     release = workspace.prepared()
@@ -61,18 +86,53 @@ def prepare(workspace: Workspace, config: Config) -> Prepared:
         say(f"  Reusing what was prepared for release {release.id}")
         return _load(release, config)
 
+    prepared = _prepare_new(
+        workspace, config, journal, position, digest, partial(gather, workspace, config, journal, position)
+    )
+    workspace.mark_prepared(prepared.release)
+    for stale in workspace.releases():
+        if stale != prepared.release and not stale.is_sealed and stale.id not in workspace.promotions():
+            discard(stale, config.store)
+    return prepared
+
+
+def prepare_again(workspace: Workspace, old: Release, config: Config) -> Prepared:
+    """From the log that a release was trained on, in place of the user's files. The caller holds the train lock."""
+    journal, position = Journal(workspace), old.basis.journal_position
+
+    def copy_log(folder: Path) -> None:
+        folder.mkdir()
+        for name in (EVENTS, RECORDED, ITEMS, USERS):
+            shutil.copyfile(old.log / name, folder / name)
+        write_changes(journal, position, folder)
+
+    return _prepare_new(workspace, config, journal, position, "", copy_log)
+
+
+def _prepare_new(
+    workspace: Workspace,
+    config: Config,
+    journal: Journal,
+    position: int,
+    digest: str,
+    write_log: Callable[[Path], None],
+) -> Prepared:
     release = workspace.new_release()
     try:
-        gather(workspace, config, journal, position, release.log)
+        write_log(release.log)
         prepared = _load(release, config)
         timeline = prepared.split.timeline
+        if prepared.schema.items.listed_only and (unlisted := unlisted_items(timeline.log)):
+            say(f"  The item table lacks {listing(unlisted, most=5)}, so no list offers that. See `items.complete`.")
         prepared.rows.write("train")
         prepared.rows.write_index()
         record_requests(prepared.split, release.log)
         write_copies(config, release.plugins)
         basis = Basis(
             digest=digest,
+            settings=settings_digest(config),
             journal_position=position,
+            journal_epoch=journal.epoch_at(position),
             events=len(timeline.log),
             last_stamp=timeline.stamp(timeline.train + 2),
             clock=timeline.clock,
@@ -83,15 +143,11 @@ def prepare(workspace: Workspace, config: Config) -> Prepared:
     except BaseException:
         shutil.rmtree(release.folder, ignore_errors=True)
         raise
-    workspace.mark_prepared(release)
-    for stale in workspace.releases():
-        if stale != release and not stale.is_sealed and stale.id not in workspace.promotions():
-            discard(stale)
     return prepared
 
 
 def _load(release: Release, config: Config) -> Prepared:
     split = split_log(load_log(release.log, config), config)
-    schema = fit_schema(split.timeline)
+    schema = fit_schema(split.timeline, config)
     rows = FeatureRows(release, schema, split.timeline, split.folds, config.compute.ray_address)
     return Prepared(release, config, schema, split, rows)

@@ -9,20 +9,40 @@ import pyarrow.compute as pc
 from shortlist.arrays import Codes, Mask
 from shortlist.attributes import Attributes, Schema, padded, words_of
 from shortlist.columns import ITEM, KNOWN_FROM, TITLE, USER
+from shortlist.config import Config
+from shortlist.config.inputs import AttributesConfig
+from shortlist.inputs.names import slugs
 from shortlist.pipelines.split.folds import Timeline
-from shortlist.pipelines.split.log import codes_in
+from shortlist.pipelines.split.log import Log, codes_in
 
 MAX_VALUES = 5000  # of one column; rarer values can still be filtered on, but no model learns them
 BUCKETS = 12
+UNLISTED_SHARE = 0.01  # of the ids in the log: an item table that lacks no more is taken to be complete
 
 
-def fit_schema(timeline: Timeline) -> Schema:
-    log = timeline.log
-    known_users = timeline.ends(timeline.train) > log.offsets[:-1]
+def fit_schema(timeline: Timeline, config: Config) -> Schema:
+    log, train = timeline.log, timeline.train
+    known_users, settings = timeline.ends(train) > log.offsets[:-1], config.items or AttributesConfig()
+    items = _fit(timeline.profiles(log.item_versions, train), ITEM, log.item_ids, timeline.item_tiers() <= train)
+    genres = slugs(settings.attributes).get(settings.genre_column or "", "")
     return Schema(
-        items=_fit(log.item_table, ITEM, log.item_ids, timeline.item_tiers() <= timeline.train),
-        users=_fit(log.user_table, USER, log.user_ids, known_users),
+        items=items.model_copy(update={"genre_column": genres, "listed_only": _is_complete(log, settings)}),
+        users=_fit(timeline.profiles(log.user_versions, train), USER, log.user_ids, known_users),
     )
+
+
+def unlisted_items(log: Log) -> list[str]:
+    """The ids with events that neither the item table nor a recorded change has listed, the commonest first."""
+    later, events = log.item_versions.later, np.bincount(log.events.items, minlength=len(log.item_ids))
+    events[log.listed_items()] = events[codes_in(log.item_ids, later.filter(later["listed"])[ITEM])] = 0
+    return list(log.item_ids.take(np.argsort(-events, kind="stable")[: np.count_nonzero(events)]).to_pylist())
+
+
+def _is_complete(log: Log, settings: AttributesConfig) -> bool:
+    if settings.complete != "auto":
+        return settings.complete
+    unlisted, touched = len(unlisted_items(log)), len(np.unique(log.events.items))
+    return settings.path is not None and unlisted <= max(UNLISTED_SHARE * touched, 1)
 
 
 def _fit(table: pa.Table, key: str, ids: pa.Array, known: Mask) -> Attributes:
@@ -57,11 +77,18 @@ def _commonest(values: pa.ChunkedArray) -> list[str]:
     return [one["values"] for one in sorted(counts, key=lambda one: (-one["counts"], one["values"]))[:MAX_VALUES]]
 
 
+def terms_of_rows(attributes: Attributes, table: pa.Table) -> Codes:
+    """The known terms of each row."""
+    columns = [*attributes.columns, TITLE] if attributes.title_words else attributes.columns
+    if not columns:
+        return np.full((len(table), 1), -1, np.int32)
+    batches = table.select(columns).to_batches(50_000)
+    return padded(attributes.known_terms_of(row) for batch in batches for row in batch.to_pylist())
+
+
 def term_matrix(attributes: Attributes, table: pa.Table, key: str, ids: pa.Array) -> Codes:
     """A row of known terms for each of `ids`."""
-    columns = [*attributes.columns, TITLE] if attributes.title_words else attributes.columns
-    batches = table.select(columns).to_batches(50_000) if columns else []
-    terms = padded(attributes.known_terms_of(row) for batch in batches for row in batch.to_pylist())
+    terms = terms_of_rows(attributes, table)
     matrix = np.full((len(ids), terms.shape[1]), -1, np.int32)
-    matrix[codes_in(ids, table[key])[: len(terms)]] = terms
+    matrix[codes_in(ids, table[key])] = terms
     return matrix

@@ -19,6 +19,8 @@ from shortlist.pipelines.replay.shards import Shard, shards_of
 from shortlist.pipelines.split.folds import Fold
 from shortlist.ranking.samplers import PopularitySampler, Sample, sample_candidates
 
+VISITOR_SHARE = 0.25  # of the requests lose their profile, or the ranker would lean on what a visitor lacks
+
 Rows = tuple[int, Floats, Sample]  # a request's number, its matrix, and the sample with item codes for picks
 
 
@@ -50,7 +52,10 @@ def _replayed_rows(shard: Shard, funnel: Funnel, seed: int) -> Iterator[Rows]:
     """Negatives come from the candidates that recall really produced, as they will in serving."""
     nothing = np.empty((0, len(funnel.assemble.names)), np.float32)
     for number, query, wanted in shard.replay():
-        candidates, rng = funnel.recall(query), np.random.default_rng([seed, number])
+        rng = np.random.default_rng([seed, number])
+        if len(query.user.terms) and rng.random() < VISITOR_SHARE:
+            query.user = query.user.without_profile()
+        candidates = funnel.recall(query)
         sample = sample_candidates(candidates.items, np.unique(wanted), shard.config.replay.negatives, rng)
         matrix = funnel.assemble(query, candidates).T[sample.picks] if len(sample.picks) else nothing
         yield number, matrix, sample._replace(picks=candidates.items[sample.picks])

@@ -15,8 +15,9 @@ from shortlist.metrics import K, ndcg
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.replay.shards import Replayed, Shard
 from shortlist.ranking.trees import Trees
+from shortlist.recall.route import nominations_of
 from shortlist.release import Order, Release
-from shortlist.rules import Variety, intra_list_diversity
+from shortlist.variety import Variety, intra_list_diversity
 
 POPULARITY, RECALL, RANKER, UNVARIED, VARIED = range(5)  # the lists; there is one more for each further variety
 
@@ -71,7 +72,9 @@ def _outcome(funnel: Funnel, trees: Trees, varieties: Sequence[Variety], replaye
     items, genres = ranked.candidates.items, query.catalogue.genres
     scores = ranked.ranker_scores if funnel.order == "ranker" else trees(ranked.matrix)
     asked = zip(funnel.recall.routes, ranked.candidates.nominations, strict=True)
-    nominations = [own if len(own) else route.nominate(query, depth) for route, own in asked]  # also the weightless
+    nominations = [
+        own if len(own) else nominations_of(route, query, depth) for route, own in asked
+    ]  # also the weightless
 
     tops = [nominations[funnel.popularity][:K], items[:K], items[np.argsort(-scores, kind="stable")[:K]], ranked.items]
     tops += [items[arrange(ranked.ranker_scores, genres[items], K, variety)[0]] for variety in varieties]

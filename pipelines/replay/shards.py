@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import Array, Codes
+from shortlist.arrays import Array, Codes, Times
 from shortlist.config import Config
-from shortlist.feature_repo.names import ITEM_PROFILE, ITEM_STATS, ITEM_TREND
-from shortlist.feature_repo.retrieval import Retrieval
+from shortlist.feature_repo.names import ITEM_PROFILE, ITEM_TREND
+from shortlist.feature_repo.retrieval import Retrieval, rows_of
 from shortlist.feature_repo.store import Store
 from shortlist.funnel import make_query
 from shortlist.pipelines.split.log import Log
@@ -45,17 +45,19 @@ class Shard:
         retrieval, requests = Retrieval(Store(self.release)), self.requests
         first, last = int(requests.item_moments[0]), int(requests.item_moments[-1])
         catalogue = retrieval.empty_catalogue()
-        retrieval.load_items(catalogue, moment=first, views=[ITEM_STATS, ITEM_TREND])
-        # A profile never changes here, and an item that is not listed stays unavailable until its first event.
-        retrieval.load_items(catalogue, moment=last, views=[ITEM_PROFILE])
-
-        changed, stamps = retrieval.trend_changes(first, last)
-        codes, trend = catalogue.codes_of(changed), retrieval.trend(changed, stamps)
-        applied, due = 0, np.searchsorted(stamps, requests.item_moments, side="right").tolist()
+        retrieval.load_items(catalogue, moment=first)
+        changed, stamps = retrieval.changes(ITEM_TREND, first, last)
+        trend_codes, trend = catalogue.codes_of(changed), retrieval.trend(changed, stamps)
+        due_trend = _arriving(stamps, requests.item_moments)
+        changed, stamps = retrieval.changes(ITEM_PROFILE, first, last)
+        profile_codes = catalogue.codes_of(changed)
+        profiles = list(rows_of(retrieval.fetch([ITEM_PROFILE], changed, stamps)[ITEM_PROFILE]))
+        due_profiles = _arriving(stamps, requests.item_moments)
         for at, user in enumerate(self._users(retrieval)):
-            if applied < due[at]:
-                catalogue.set_trend(codes[applied : due[at]], trend.take(slice(applied, due[at])))
-                applied = due[at]
+            if rows := due_profiles[at]:
+                catalogue.set_profiles(profile_codes[rows], profiles[rows])
+            if rows := due_trend[at]:
+                catalogue.set_trend(trend_codes[rows], trend.take(rows))
             query = make_query(self.config, user, catalogue, int(requests.times[at]))
             yield Replayed(
                 self.first + at, query, self.wanted_items[self.wanted_offsets[at] : self.wanted_offsets[at + 1]]
@@ -67,6 +69,12 @@ class Shard:
             return users
         summaries = retrieval.users(self.user_ids, self.requests.summary_moments)
         return [summary._replace(history=user.history) for user, summary in zip(users, summaries, strict=True)]
+
+
+def _arriving(stamps: Times, moments: Times) -> list[slice | None]:
+    """For each moment, the rows that have come to hold since the one before, if any."""
+    ends = np.searchsorted(stamps, moments, side="right").tolist()
+    return [slice(start, end) if start < end else None for start, end in pairwise([0, *ends])]
 
 
 def shards_of(release: Release, config: Config, log: Log, requests: Requests, workers: int) -> list[Shard]:

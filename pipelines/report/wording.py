@@ -53,7 +53,7 @@ def cautions(report: Figures) -> list[str]:
     """What a reader should know before acting on the verdict."""
     notes, order = [], report["decisions"]["order"]
     if order != "ranker":
-        notes.append(f"On the valid part the ranker was clearly worse than {order}, so lists follow {order}'s order.")
+        notes.append(f"On the valid part the ranker did not beat {order}, so lists follow {order}'s order.")
     if (count := report["test"]["next_click"]["requests"]) < FEW_REQUESTS:
         notes.append(f"The test has only {count:,} requests, so all its figures are rough.")
     for kind, quality in report["test"].items():

@@ -4,14 +4,17 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from shortlist.arrays import Array, Mask, Times
 from shortlist.clock import Clock
+from shortlist.columns import USER
 from shortlist.config import Config
 from shortlist.errors import InputError
 from shortlist.pipelines.split.log import Log
 from shortlist.pipelines.split.requests import Requests, fair_sample, last_of_each_user, next_clicks, outlooks, spanning
 from shortlist.pipelines.split.tiers import tiers_by_time, tiers_by_user
+from shortlist.pipelines.split.versions import Versions
 
 OUTLOOK_SHARE = 0.3  # of the requests, at most
 OUTLOOKS_PER_WINDOW, OUTLOOKS_PER_HELD_OUT_PART = 4, 2
@@ -35,6 +38,7 @@ class Timeline:
     visible: Times  # the moment at which each event reaches the item views
     train: int  # the last tier of train; valid and test are the next two
     clock: Clock
+    by_time: bool
 
     @property
     def origin(self) -> int:
@@ -59,6 +63,22 @@ class Timeline:
         """For each user, a moment just after their events up to this tier."""
         ends = self.ends(tier)
         return np.where(ends > self.log.offsets[:-1], self.log.moments[ends - 1] + 1, self.origin)
+
+    def change_stamps(self, versions: Versions) -> Times:
+        """The moment from which each change holds. One that came after the log's end holds from that end.
+
+        Under leave-one-out the items have no one "now", so every change to them waits for the end.
+        """
+        end = self.stamp(self.train + 2)
+        return (
+            versions.times.clip(max=end) if self.by_time or versions.key == USER else np.full(len(versions.times), end)
+        )
+
+    def profiles(self, versions: Versions, tier: int) -> pa.Table:
+        """The items or the users as they were at the end of a tier."""
+        if not len(versions.times) or not (self.by_time or tier == self.train + 2):
+            return versions.first
+        return versions.after(int((self.change_stamps(versions) <= self.stamp(tier)).sum()))
 
     def item_tiers(self) -> Array:
         """The tier in which each item becomes known."""
@@ -131,9 +151,10 @@ def _timeline(log: Log, config: Config, windows: int) -> Timeline:
         visible = int(log.moments.max()) + 1 + tiers.astype(np.int64)
     clock, _ = Clock.fit(log.events.times[tiers <= windows]).advance(np.sort(log.events.times))
     log = replace(log, events=log.events._replace(times=clock.reading(log.events.times)))
+    timeline = Timeline(log, tiers, visible, windows, clock, config.split.uses_request_time)
     # Items that a fit knows come first in the index, so nothing that is fitted depends on the later ones.
-    order = np.argsort(Timeline(log, tiers, visible, windows, clock).item_tiers(), kind="stable")
-    return Timeline(log.with_item_order(log.item_ids.take(order)), tiers, visible, windows, clock)
+    order = np.argsort(timeline.item_tiers(), kind="stable")
+    return replace(timeline, log=log.with_item_order(log.item_ids.take(order)))
 
 
 def _requests_by_time(

@@ -16,8 +16,9 @@ from shortlist.config import Config
 from shortlist.feature_repo.stores.rows import digest
 from shortlist.feature_repo.user_features import event_arrays
 from shortlist.inputs.events import without_impressions
+from shortlist.log_files import EVENTS, ITEM_CHANGES, ITEMS, RECORDED, USER_CHANGES, USERS
 from shortlist.pipelines.compute.memory import Need
-from shortlist.pipelines.ingest.file_names import EVENTS, ITEMS, RECORDED, USERS
+from shortlist.pipelines.split.versions import Versions
 from shortlist.query import History, event_order
 
 
@@ -30,8 +31,8 @@ class Log:
     users: Codes
     events: History
     moments: Times  # an event sees those with an earlier moment: its time, nudged on where ties follow the file
-    item_table: pa.Table
-    user_table: pa.Table
+    item_versions: Versions
+    user_versions: Versions
     repeats: bool
     ties_together: bool
 
@@ -74,7 +75,8 @@ class Log:
 
     def listed_items(self) -> Codes:
         """Those of the user's own item table, which are known from the start."""
-        return codes_in(self.item_ids, self.item_table.filter(pc.is_null(self.item_table[KNOWN_FROM]))[ITEM])
+        table = self.item_versions.first
+        return codes_in(self.item_ids, table.filter(pc.is_null(table[KNOWN_FROM]))[ITEM])
 
     def with_item_order(self, ids: pa.Array) -> "Log":
         """Under another item index. Every step keeps its positions."""
@@ -95,11 +97,11 @@ def load_log(folder: Path, config: Config) -> Log:
             for batch in file.iter_batches(4_000_000, columns=[*columns, EVENT_TYPE]):
                 yield without_impressions(pa.table(batch), config.events)
 
-    item_table, user_table = pq.read_table(folder / ITEMS), pq.read_table(folder / USERS)
-    need = Need.of_training(sum(file.metadata.num_rows for file in files), len(item_table))
+    item_versions, user_versions = load_versions(folder, folder)
+    need = Need.of_training(sum(file.metadata.num_rows for file in files), len(item_versions.first))
     need.workers_that_fit(config.compute)  # refuses a log that is too large, before loading it
-    item_ids = pa.concat_arrays([pa.array([""]), _in_hash_order([*map(_distinct, batches(ITEM)), item_table[ITEM]])])
-    user_ids = _in_hash_order([*map(_distinct, batches(USER)), user_table[USER]])
+    item_ids = pa.concat_arrays([pa.array([""]), _in_hash_order([*map(_distinct, batches(ITEM)), item_versions.ids])])
+    user_ids = _in_hash_order([*map(_distinct, batches(USER)), user_versions.ids])
     users, parts = [], []
     for table in batches(USER, ITEM, TIME, RATING, QUANTITY):
         users.append(codes_in(user_ids, table[USER]))
@@ -109,9 +111,17 @@ def load_log(folder: Path, config: Config) -> Log:
     together = config.split.ties_together
     moments = events.times if together else _nudged(events.times)
     order = np.lexsort((moments, owners))
-    tables = item_table, user_table
+    tables = item_versions, user_versions
     return Log(
         user_ids, item_ids, owners[order], events.take(order), moments[order], *tables, config.events.repeats, together
+    )
+
+
+def load_versions(tables: Path, changes: Path) -> tuple[Versions, Versions]:
+    """Of the items and of the users, from the tables in one folder and the changes in another."""
+    return (
+        Versions.of(pq.read_table(tables / ITEMS), pq.read_table(changes / ITEM_CHANGES)),
+        Versions.of(pq.read_table(tables / USERS), pq.read_table(changes / USER_CHANGES)),
     )
 
 

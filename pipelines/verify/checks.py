@@ -10,7 +10,7 @@ from shortlist.columns import USER
 from shortlist.config import load_config
 from shortlist.errors import InputError, ShortlistError
 from shortlist.feature_repo.views import definitions
-from shortlist.pipelines.ingest.file_names import EVENTS
+from shortlist.log_files import EVENTS
 from shortlist.pipelines.verify.check import Check
 from shortlist.pipelines.verify.leakage import LEAKAGE, check_leakage
 from shortlist.pipelines.verify.skew import (
@@ -51,11 +51,12 @@ def verify(workspace: str | Path = ".", release: str | None = None, *, sample: i
     if not all(check.passed for check in seals):
         return seals + [_not_run(name, "the release cannot be opened") for name in (FEATURES, MATRIX, SCORER, LEAKAGE)]
 
-    engine, journal, rng = Engine(chosen, settings.rules), Journal(home), np.random.default_rng(0)
+    journal, rng = Journal(home), np.random.default_rng(0)
+    engine = Engine(chosen, settings, journal)
     live, user_ids = engine.live, _sample_users(chosen, journal, sample, rng)
     live.fill_if_empty()
     with home.lock(WRITE_LOCK):  # only while the online store is read, so that all its rows are of one moment
-        live.catch_up(journal)
+        live.catch_up()
         head, online = live.follow(), Snapshot(live, user_ids)
     offline, erased_entries = recomputed(live, user_ids, journal, head)
     sides = Sides(offline, online)

@@ -18,7 +18,7 @@ from shortlist.feature_repo.names import GENRE_PREFERENCE, ITEM_PROFILE, ITEM_ST
 from shortlist.feature_repo.user_features import user_features
 from shortlist.inputs.database import connect
 from shortlist.inputs.events import weights, without_impressions
-from shortlist.pipelines.ingest.file_names import EVENTS, RECORDED
+from shortlist.log_files import EVENTS, ITEM_CHANGES, RECORDED
 from shortlist.pipelines.prepare.request_record import CUTS, REQUESTS
 from shortlist.pipelines.verify.check import Check, differences, faults_by_feature
 from shortlist.query import History
@@ -137,13 +137,20 @@ class _Audit:
             leaking.append(self._places(HISTORY_SQL))
         yield f"{USER_HISTORY}.items", np.union1d(*leaking)
 
-        genres = catalogue.genres, len(catalogue.attributes.genres)
+        genres = catalogue.genres[events.items], len(catalogue.attributes.genres)
+        # A user's shares go by the genres that the items had then, which the catalogue knows only where none changed.
+        changed = self._live.release.log / ITEM_CHANGES
+        changed_items = catalogue.codes_of(pq.read_table(changed)[ITEM].to_pylist() if changed.exists() else [])
+        has_changed_item = rows["request"][np.isin(events.items, changed_items)]
         expected = user_features(offsets_of(sizes[sizes > 0]), events, *genres)
         rows_at = pa.array(np.cumsum(sizes > 0) - 1, mask=sizes == 0)
         for view, answered in self._retrieval.fetch([USER_STATS, GENRE_PREFERENCE], ids, summary_moments).items():
             allowed = plain({name: column.take(rows_at) for name, column in expected[view].items()})
             for name, wrong in differences(range(len(ids)), answered, allowed):
-                yield f"{view}.{name}", np.array(wrong, int)
+                yield (
+                    f"{view}.{name}",
+                    np.setdiff1d(wrong, has_changed_item if view == GENRE_PREFERENCE else []).astype(int),
+                )
 
     def items(self) -> tuple[dict[str, Array], int]:
         """The label's item must count only what came before. Also returns how many items could not be judged."""

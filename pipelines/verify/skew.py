@@ -64,11 +64,11 @@ def check_matrices(engine: Engine, sides: Sides) -> Check:
     funnel, found, broken = engine.funnel, defaultdict(list), defaultdict(list)
     queries = (_queries(engine, side) for side in sides)
     for user, offline, online in zip(sides.online.user_ids, *queries, strict=True):
-        for route, items in zip(funnel.recall.routes, funnel.recall(online).nominations, strict=True):
-            if not _are_distinct_and_allowed(items, online):
+        for route in funnel.recall.routes:
+            if not _are_distinct_and_allowed(route.nominate(online, funnel.recall.depth), online):
                 broken[f"The route {route.name}"].append(user)
         if broken:
-            continue  # fusion trusts the routes with its memory
+            continue
         candidates, matrix, _ = funnel.describe(online)
         expected_candidates, expected, places = funnel.describe(offline, candidates.items)
         if not np.array_equal(candidates.items, expected_candidates.items):

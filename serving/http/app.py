@@ -19,8 +19,10 @@ from shortlist.serving.recommender import Recommender
 
 def create_app(workspace: str | Path = ".", access: Access | None = None) -> FastAPI:
     """`access` defaults to loopback, with whichever keys the environment holds."""
-    access = access or Access.from_environment("127.0.0.1")
-    service = Service(Recommender.open(workspace), access)
+    return app_for(Service(Recommender.open(workspace), access or Access.from_environment("127.0.0.1")))
+
+
+def app_for(service: Service) -> FastAPI:
     app = FastAPIOffline(  # /docs loads its scripts from this server
         title="Shortlist",
         version=version("shortlist"),

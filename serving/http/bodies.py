@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
-from shortlist.rules import Condition
+from shortlist.filters import Condition
 from shortlist.serving import limits
 from shortlist.serving.answers import Explanation, Listing, SampledUser, Source, Trace
 
@@ -103,7 +103,10 @@ class ChangesReply(Reply):
 
 
 class ReadyReply(Reply):
-    store: Literal["up", "down"] = Field(description="While it is down, lists are fallbacks and writes are refused.")
+    store: Literal["up", "behind", "down"] = Field(
+        description="While it is behind, lists lack the latest events. While it is down, they are fallbacks, and "
+        "writes are refused. Hidden items stay hidden throughout."
+    )
 
 
 class ErrorReply(Reply):

@@ -27,6 +27,7 @@ class Gate:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         start = perf_counter()
+        self._service.start_watching()
         exchange = scope["exchange"] = Exchange(self._service.recommender.release)
 
         async def send_stamped(message: Message) -> None:

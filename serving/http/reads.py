@@ -79,6 +79,6 @@ def probe_routes(service: Service) -> APIRouter:
     @router.get("/ready", response_model=bodies.ReadyReply)
     async def ready(request: Request) -> Response:
         """The release is compiled and warm. An outage of the store leaves it ready: fallback lists beat none."""
-        return reply(request, {"store": "up" if service.recommender.session.store_is_up else "down"})
+        return reply(request, {"store": service.recommender.session.store_state})
 
     return router

@@ -1,12 +1,13 @@
 """`shortlist.toml`: a recipe's defaults, then the file, then `--set`."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from shortlist.config.inputs import AttributesConfig, EventsConfig
 from shortlist.config.model import RankerConfig, RecallConfig, ReplayConfig, SplitConfig
@@ -16,6 +17,7 @@ from shortlist.config.section import Section
 from shortlist.errors import InputError
 
 CONFIG_FILE = "shortlist.toml"
+_SECRET = re.compile("@|://|password")  # an address may hold a password, so no message repeats one
 OPERATIONAL = {"rules", "store", "serving", "compute"}
 
 
@@ -34,6 +36,13 @@ class Config(Section):
     store: StoreConfig = StoreConfig()
     serving: ServingConfig = ServingConfig()
     compute: ComputeConfig = ComputeConfig()
+
+    @field_validator("users")
+    @classmethod
+    def _without_item_settings(cls, users: AttributesConfig | None) -> AttributesConfig | None:
+        if users and (users.genres or users.complete != "auto"):
+            raise ValueError("`genres` and `complete` belong under [items]")
+        return users
 
     def for_release(self) -> "Config":
         """Without the operational settings, which may hold a password and which the workspace decides anyway."""
@@ -72,7 +81,8 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals:
-            raise InputError(f"--set takes KEY=VALUE, as in --set recipe=quick, but got {assignment!r}.")
+            shown = "an address" if _SECRET.search(assignment) else repr(assignment)
+            raise InputError(f"--set takes KEY=VALUE, as in --set recipe=quick, but got {shown}.")
         try:
             overrides[key.strip()] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
@@ -110,5 +120,6 @@ def _explain(fault: Mapping[str, Any]) -> str:
         return f"`{name}` is not a setting. {suggestion(name, _setting_names(Config))}"
     if fault["type"] == "missing":
         return f"`{name}` is missing; add it."
-    found = "" if isinstance(fault["input"], Mapping) else f", not {fault['input']!r}"
+    is_secret = name.startswith("store") or _SECRET.search(repr(fault["input"]))
+    found = "" if is_secret or isinstance(fault["input"], Mapping) else f", not {fault['input']!r}"
     return f"`{name}`: {fault['msg'].removeprefix('Value error, ')}{found}."

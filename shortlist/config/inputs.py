@@ -63,8 +63,10 @@ class AttributesConfig(Section):
     id: str | None = None
     title: str | None = None
     categories: tuple[str, ...] = ()
-    multi_valued: tuple[str, ...] = ()  # the first one is the genres
+    multi_valued: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()
+    genres: str | None = None  # the column that variety rules go by; by default the first multi-valued one
+    complete: bool | Literal["auto"] = "auto"  # whether only the ids of the table may be offered
     separators: dict[str, Annotated[str, Field(min_length=1)]] = Field(
         default={}
     )  # by multi-valued column, where it is not "|"
@@ -72,6 +74,10 @@ class AttributesConfig(Section):
     @property
     def attributes(self) -> tuple[str, ...]:
         return self.categories + self.multi_valued + self.numbers
+
+    @property
+    def genre_column(self) -> str | None:
+        return self.genres or next(iter(self.multi_valued), None)
 
     @model_validator(mode="after")
     def _attributes_are_few_and_distinct(self) -> Self:
@@ -81,4 +87,8 @@ class AttributesConfig(Section):
             raise ValueError(f"list {twice[0]!r} only once")
         if stray := [name for name in self.separators if name not in self.multi_valued]:
             raise ValueError(f"{stray[0]!r} has a separator, so list it under multi_valued")
+        if self.genres and self.genres not in self.categories + self.multi_valued:
+            raise ValueError(f"`genres` names {self.genres!r}, so list it under categories or multi_valued")
+        if self.complete is True and self.path is None:
+            raise ValueError("only a table with a path can be complete")
         return self

@@ -14,9 +14,10 @@ class RulesConfig(Section):
 
 
 class StoreConfig(Section):
-    redis_url: str | None = Field(None, pattern=r"^(rediss?|unix)://")
+    redis_url: str | None = Field(None, pattern=r"^(rediss?|unix)://", repr=False)
     namespace: str = Field("shortlist", pattern=r"^[\w-]+$")
     role: Literal["writer", "reader"] = "writer"
+    slow_seconds: float = Field(0.1, gt=0)  # a Redis that keeps taking longer over one row counts as down
 
 
 class ServingConfig(Section):

@@ -9,7 +9,7 @@ from shortlist.arrays import NO_ITEMS, Array, Codes, Floats
 from shortlist.config.model import RecallConfig
 from shortlist.kernels import kernel
 from shortlist.query import Query
-from shortlist.recall.route import Route, best
+from shortlist.recall.route import Route, best, nominations_of
 from shortlist.recall.scratch import slots
 
 LAST_RESORT = 1e-6  # the least weight of an essential route
@@ -33,7 +33,7 @@ class Recall:
 
     def __call__(self, query: Query, extra: Codes = NO_ITEMS) -> Candidates:
         voters, votes = self._ballots[query.starts_visit]
-        nominations = [route.nominate(query, self.depth) if route else NO_ITEMS for route in voters]
+        nominations = [nominations_of(route, query, self.depth) if route else NO_ITEMS for route in voters]
         nominated, sizes = np.concatenate(nominations), np.array([len(items) for items in nominations])
         scratch = slots(len(query.allowed))
         items = best(*_tally(nominated, sizes, votes, scratch), self.depth)

@@ -10,6 +10,7 @@ import numpy as np
 
 from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Times
 from shortlist.config.model import Options
+from shortlist.errors import ShortlistError
 from shortlist.kernels import kernel
 from shortlist.query import Query
 
@@ -85,6 +86,30 @@ class Route(ABC):
     def reasons(self, query: Query, item: int) -> Codes:
         """The user's own items that speak for `item`, strongest first."""
         return NO_ITEMS
+
+
+def nominations_of(route: Route, query: Query, count: int) -> Codes:
+    """What a route nominates. The kernels index memory with it, so a plug-in's is checked, and held to the rules."""
+    items = route.nominate(query, count)
+    if type(route).__module__.startswith("shortlist."):
+        return items
+    items = checked_codes(route, items, query)
+    allowed: Codes = items[query.allowed[items]]
+    return allowed[np.sort(np.unique(allowed, return_index=True)[1])][:count]
+
+
+def checked_codes(route: Route, items: object, query: Query) -> Codes:
+    codes = np.asarray(items)
+    if codes.ndim != 1 or (len(codes) and codes.dtype.kind not in "iu"):
+        raise ShortlistError(
+            f"The route {route.name} gave {codes.dtype} of shape {codes.shape}. Return item codes as int32."
+        )
+    if len(outside := codes[(codes < 0) | (codes >= len(query.allowed))]):
+        raise ShortlistError(
+            f"The route {route.name} gave the item code {outside[0]}, but the last is {len(query.allowed) - 1}. "
+            "Correct the route, then run `shortlist train`."
+        )
+    return codes.astype(np.int32)
 
 
 def best(items: Codes, scores: Floats, count: int) -> Codes:

@@ -1,4 +1,5 @@
 import re
+import traceback
 from datetime import UTC, datetime
 
 import pytest
@@ -75,3 +76,14 @@ def test_a_missing_or_broken_file_is_named_with_its_cure(load, tmp_path):
 def test_the_demo_counts_ratings_of_four_and_up_and_leaves_one_out():
     config = load_config(CHECKOUT)
     assert (config.events.min_rating, config.split.kind) == (4, "leave-one-out")
+
+
+@pytest.mark.parametrize(
+    "line",
+    ['store.redis_url = "redsi://:hunter2@host"', 'store.redis_url = "hunter2"', 'seed = "redis://:hunter2@host"'],
+)
+def test_no_message_repeats_what_may_be_a_password(tmp_path, line):
+    (tmp_path / "shortlist.toml").write_text(f'{line}\nevents.path = "events.csv"')
+    with pytest.raises(InputError, match=line.partition(" ")[0]) as caught:
+        load_config(tmp_path)
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value, limit=0))

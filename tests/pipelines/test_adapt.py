@@ -4,13 +4,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import shortlist
 from shortlist.pipelines.evaluate.decide import VARIETIES, VARIETY_BUDGET, decide
-from shortlist.pipelines.replay.outcomes import POPULARITY, RECALL, VARIED
+from shortlist.pipelines.replay.outcomes import POPULARITY, RANKER, RECALL, VARIED
 from shortlist.pipelines.train import Run
 from shortlist.release import Decisions
-from tests.logs import SMALL, START, make_workspace
+from tests.logs import GENRES, SMALL, START, make_items, make_workspace
 from tests.runs import prepared_in
 
 
@@ -62,4 +63,40 @@ def test_variety_stops_before_the_first_setting_that_costs_too_much():
     gains[:, [POPULARITY, RECALL]] = 0.5
     gains[:, VARIED + 2] -= 2 * VARIETY_BUDGET  # those after it look free
     valid = SimpleNamespace(gains=lambda which: gains[:, which], diversity=np.cumsum(gains, axis=1))
-    assert decide(valid, True) == Decisions(variety=VARIETIES[1].strength, max_genre_run=VARIETIES[1].max_run)
+    assert decide(valid, np.arange(100), True) == Decisions(
+        variety=VARIETIES[1].strength, max_genre_run=VARIETIES[1].max_run
+    )
+
+
+@pytest.mark.parametrize(
+    ("edge", "users", "expected"),
+    [(-0.01, 400, "popularity"), (0.01, 400, "popularity"), (0.04, 400, "ranker"), (0.04, 8, "popularity")],
+)
+def test_the_ranker_must_beat_the_simpler_orders_on_enough_users(edge, users, expected):
+    """Half of the users gain 0.4 from the ranker, and half lose as much."""
+    owners = np.arange(400) % users
+    gains = np.full((400, VARIED + len(VARIETIES)), 0.5)
+    gains[:, RANKER:] += (edge + np.where(owners % 2, 0.4, -0.4))[:, None]
+    valid = SimpleNamespace(gains=lambda which: gains[:, which], diversity=gains)
+    assert decide(valid, owners, True).order == expected
+
+
+def test_a_visitor_is_served_by_their_clicks_though_profiles_tell_all_in_training(tmp_path):
+    """Each user keeps to one genre, which their club names."""
+    rng, rows = np.random.default_rng(0), []
+    for user in range(500):
+        times = START + pd.to_timedelta(rng.uniform(0, 100) + np.cumsum(rng.exponential(0.6, 12)), unit="D")
+        chances = 1 / np.arange(3, 43)
+        items = user % 6 + 6 * rng.choice(40, 12, replace=False, p=chances / chances.sum())
+        rows += [(f"u{user}", f"i{item}", time) for item, time in zip(items, times, strict=True)]
+    users = pd.DataFrame({"user_id": [f"u{n}" for n in range(500)], "club": [GENRES[n % 6] for n in range(500)]})
+    shortlist.init(
+        pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp"]), make_items(), users, workspace=tmp_path
+    )
+    shortlist.train(tmp_path, SMALL | {"replay.requests": 3000})
+    recommender = shortlist.Recommender.open(tmp_path)
+    for genre in range(6):
+        answer = recommender.score(
+            None, make_items().item_id.tolist(), history=[f"i{genre + 6 * n}" for n in (1, 4, 9)]
+        )
+        assert sum(int(entry.item_id[1:]) % 6 == genre for entry in answer[:10]) >= 9

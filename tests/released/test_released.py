@@ -1,7 +1,9 @@
 """A workspace that a released commit wrote opens whole, and gives the lists that it gave then."""
 
 import json
+import sqlite3
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +11,12 @@ import pytest
 
 import shortlist
 from shortlist.errors import OutdatedError
+from shortlist.feature_repo import views
 from shortlist.ranking.item_features import TrendFeatures
 from shortlist.ranking.user_features import ActivityFeatures
 from shortlist.workspace import Workspace
+from tests.commands import run_shortlist
+from tests.serving.support import POPULARITY_ONLY, history, ids
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -65,3 +70,34 @@ def test_a_release_whose_feature_is_gone_is_refused_with_the_advice_to_upgrade(r
     monkeypatch.setattr(ActivityFeatures, "names", lambda self: ["activity.renamed", *names(self)[1:]])
     with pytest.raises(OutdatedError, match=r"the feature activity\.events, .* Run `shortlist upgrade`"):
         shortlist.Recommender.open(released)
+
+
+def test_the_journal_and_the_served_lists_are_whole_and_the_next_training_builds_on_them(released):
+    with closing(sqlite3.connect(released / "data" / "served.db")) as served:
+        assert served.execute("SELECT count(DISTINCT release) FROM served").fetchall() == [(2,)]
+    shortlist.Recommender.open(released).record([{"user_id": "walker", "item_id": "i31"}])
+    shortlist.train(released, POPULARITY_ONLY, force=True)
+    assert_writes_are_in_force(shortlist.Recommender.open(released), walked=6)
+
+
+def test_upgrade_rebuilds_outdated_releases_from_their_own_logs(released, monkeypatch):
+    home = Workspace(released)
+    before = home.promotions()
+    assert run_shortlist(released, "upgrade") == "No release needs an upgrade.\n"
+    monkeypatch.setattr(views, "DEFINITIONS_VERSION", views.DEFINITIONS_VERSION + 1)
+    for path in released.glob("*.parquet"):
+        path.unlink()
+    with pytest.raises(OutdatedError, match="shortlist upgrade"):
+        shortlist.Recommender.open(released)
+
+    replaced = shortlist.upgrade(released)
+    assert list(replaced) == before and home.promotions() == [*replaced.values()] == [one.id for one in home.releases()]
+    assert [release.config.recipe for release in home.releases()] == ["classic", "quick"]
+    for release in home.releases():
+        assert_writes_are_in_force(shortlist.Recommender.open(released, release.id), walked=5)
+
+
+def assert_writes_are_in_force(recommender, walked):
+    assert len(history(recommender, "walker")) == walked and history(recommender, "leaver") == []
+    assert ids(recommender.score("u1", ["i30", "added"])) == ["added"]
+    assert ids(recommender.recommend("stranger", filters={"year": {"at_most": 1950}})) == ["i8"]

@@ -1,14 +1,22 @@
 """Work for other processes. They fork from one that has imported Feast, and so start at once."""
 
+import gc
 import multiprocessing
 import os
 import resource
+import shutil
 import signal
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import shortlist
+from shortlist.config.operations import ComputeConfig
 from shortlist.errors import ShortlistError
+from shortlist.files import replacing
+from shortlist.pipelines.compute.workers import Workers
+from shortlist.pipelines.train import Run
 from shortlist.serving.live import LiveFeatures
+from shortlist.workspace import Workspace
 from tests.serving.support import event, history, ids
 
 FORKS = multiprocessing.get_context("forkserver")
@@ -62,3 +70,64 @@ def fill_the_disk(folder):
     resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
     recommender.record([event("filler", "afterwards", 1000)])
     return acknowledged, message, (answer.source, len(ids(answer))), history(recommender, "filler")
+
+
+def train_until_killed(folder, settings):
+    """It dies with its log, features and examples on disk, and a draft half written."""
+
+    def die(run, *_):
+        with replacing(Workspace(folder).served().log / "events.parquet") as draft:
+            shutil.copyfile(run.release.log / "recorded.parquet", draft)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    Run.fit_ranker = die
+    shortlist.train(folder, settings)
+
+
+def train_on_a_full_disk(folder, settings, limit):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
+    try:
+        shortlist.train(folder, settings)
+    except ShortlistError as error:
+        return str(error)
+
+
+def keep_workers_busy(pids):
+    pids.put(set(Workers(ComputeConfig(workers=2), 0).map(_own_pid, range(2), "")))
+    Workers(ComputeConfig(workers=2), 0).map(time.sleep, [600] * 2, "")
+
+
+def _own_pid(_):
+    return os.getpid()
+
+
+def record_in_a_fork_that_outlives_its_parent(folder):
+    """As under a server that preloads its app. The child is killed after its writes are acknowledged."""
+    recommender = shortlist.Recommender.open(folder)
+    recommender.record([event("forked", "i0", 0)])
+    readable, writable = os.pipe()
+    if os.fork():
+        del recommender
+        gc.collect()  # closes the databases
+        os.write(writable, b".")
+        return os.wait()
+    os.read(readable, 1)
+    for number in range(1, 4):
+        recommender.record([event("forked", f"i{number}", number)])
+    return os._exit(0)
+
+
+def record_until(folder, stop):
+    """Returns how many events were acknowledged."""
+    recommender, count = shortlist.Recommender.open(folder), 0
+    while not stop.exists():
+        count += recommender.record([event("steady", f"i{count % 200}", count)]).recorded
+    return count
+
+
+def run(function, *arguments):
+    """Returns the exit code."""
+    process = FORKS.Process(target=function, args=arguments)
+    process.start()
+    process.join()
+    return process.exitcode

@@ -1,8 +1,12 @@
 """Real parts for the serving tests: a Redis server, edited settings, and ways to look at features."""
 
+import contextlib
+import select
 import shutil
 import socket
+import socketserver
 import subprocess
+import threading
 import time
 import tomllib
 
@@ -51,6 +55,27 @@ class RedisServer:
             return False
 
 
+class SlowProxy(socketserver.ThreadingTCPServer):
+    """In front of a Redis server, holding each command back for `delay` seconds."""
+
+    daemon_threads, block_on_close, delay = True, False, 0
+
+    def __init__(self, port):
+        super().__init__(("127.0.0.1", 0), None)
+        self.port, self.url = port, f"redis://127.0.0.1:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def finish_request(self, client, address):
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)) as redis:
+            while data := (source := select.select([client, redis], [], [])[0][0]).recv(2**20):
+                time.sleep(self.delay * (source is client))
+                (redis if source is client else client).sendall(data)
+
+    def server_close(self):
+        self.shutdown()
+        super().server_close()
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -88,7 +113,7 @@ def contents(folder):
 
 def files_that_name(user, folder, suffix=""):
     def names(path):
-        if path.suffix != ".parquet":
+        if not path.read_bytes().endswith(b"PAR1"):  # Parquet is compressed, whatever its name
             return user.encode() in path.read_bytes()
         table = pq.read_table(path)
         return "user_id" in table.column_names and user in table["user_id"].to_pylist()

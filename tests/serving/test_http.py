@@ -1,21 +1,29 @@
+import asyncio
+import contextlib
+import http.client
 import json
 import logging
 import re
+import socket
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import pytest
+import uvicorn
+from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from shortlist.errors import InputError
 from shortlist.serving import explain, limits
+from shortlist.serving.http import connections, service
 from shortlist.serving.http.access import Access
 from shortlist.serving.http.app import create_app
 from shortlist.serving.http.logs import JsonLines
 from shortlist.serving.releases import promote, rollback
 from shortlist.workspace import WRITE_LOCK, Workspace
-from tests.serving.support import configure, copy, event, eventually
+from tests.serving.support import configure, copy, event, eventually, free_port
 
 READ, WRITE = "r" * 16, "w" * 16
 ASK = {"user_id": "u1"}
@@ -46,7 +54,7 @@ def recommender_of(client):
     [
         ("recommend", {"user_id": "u1", "k": 3, "offset": 2, "filters": {"genres": {"none_of": ["drama"]}}}),
         ("recommend", {"history": ["i1", 7], "exclude": ["i7"], "explain": True, "timestamp": "2024-05-01"}),
-        ("recommend", {"user_id": 42, "k": 300}),
+        ("recommend", {"user_id": 42, "k": 300, "filters": {"studio": {"none_of": [False, 3]}}}),
         ("score", {"user_id": "u1", "items": ["i1", "unknown"], "explain": True}),
         ("similar", {"item_id": "i1", "k": 4}),
     ],
@@ -230,3 +238,63 @@ def test_a_running_server_switches_release_and_no_answer_mixes_two(two_releases,
         workspace.set_promotions([new.id, old.id])
         eventually(lambda: f"Still serving {new.id}" in caplog.text)
         assert served_by(new)
+
+
+@pytest.mark.parametrize("held", ["the write lock", "the journal"])
+def test_writes_that_cannot_be_made_in_time_get_503_and_are_never_made(workspace, monkeypatch, held):
+    monkeypatch.setattr(service, "WAIT_SECONDS", 0.2)
+    monkeypatch.setattr(service, "MOST_WAITING", 4)
+    with client_for(workspace) as client, ThreadPoolExecutor(12) as pool, contextlib.ExitStack() as holding:
+        if held == "the journal":
+            other = sqlite3.connect(workspace / "data" / "journal.db", isolation_level=None)
+            holding.enter_context(contextlib.closing(other)).execute("BEGIN IMMEDIATE")
+        else:
+            holding.enter_context(Workspace(workspace).lock(WRITE_LOCK))
+        writes = [("/events", {"events": [event("refused", "i1")]}), ("/items", {"items": [{"item_id": "refused"}]})]
+        replies = list(pool.map(lambda write: client.post(write[0], json=write[1]), writes * 6))
+        assert {(reply.status_code, reply.headers["retry-after"]) for reply in replies} == {(503, "1")}
+        holding.close()
+        assert client.post("/events", json={"events": [event("welcome", "i1")]}).status_code == 200
+        assert recommender_of(client).session.journal.position() == 1
+
+
+def test_an_app_that_is_mounted_in_another_follows_rules_and_promotions(a_day_later, tmp_path):
+    host, workspace = FastAPI(), Workspace(copy(a_day_later, tmp_path / "copy"))
+    host.mount("/shortlist", create_app(workspace.root))
+    with TestClient(host, "http://localhost") as client:
+
+        def ask():
+            return client.post("/shortlist/score", json=ASK | {"items": ["i1"]}).json()
+
+        assert len(ask()["items"]) == 1
+        configure(workspace.root, rules={"blocklist": ["i1"]})
+        earlier = rollback(workspace)
+        eventually(lambda: (reply := ask())["release"] == earlier.id and not reply["items"])
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b"",
+        b"GET /health HTTP/1.1\r\nHo",
+        b"POST /events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{",
+        b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\nGET",
+    ],
+)
+def test_a_client_that_stalls_is_dropped_and_an_idle_one_is_not(client, monkeypatch, sent):
+    monkeypatch.setattr(connections, "STALL_SECONDS", 0.3)
+    config = uvicorn.Config(client.app, port=free_port(), http=connections.Connection, lifespan="off", log_config=None)
+    config.timeout_keep_alive, server = 600, uvicorn.Server(config)
+    with ThreadPoolExecutor(1) as pool, contextlib.ExitStack() as stack:
+        pool.submit(asyncio.run, server.serve())
+        stack.callback(setattr, server, "should_exit", True)
+        eventually(lambda: server.started)
+        idle = stack.enter_context(contextlib.closing(http.client.HTTPConnection("127.0.0.1", config.port)))
+        idle.request("GET", "/health")
+        idle.getresponse().read()
+        stalled = stack.enter_context(socket.create_connection(("127.0.0.1", config.port), timeout=60))
+        stalled.sendall(sent)
+        while stalled.recv(2**16):
+            pass
+        idle.request("GET", "/health")
+        assert idle.getresponse().status == 200

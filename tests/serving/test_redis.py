@@ -4,12 +4,15 @@ import pytest
 from fastapi.testclient import TestClient
 
 import shortlist
+from shortlist.config.operations import StoreConfig
 from shortlist.errors import InputError, StoreError
+from shortlist.serving.erasure import discard
 from shortlist.serving.http.app import create_app
 from shortlist.serving.live import LiveFeatures
 from shortlist.serving.releases import promote, rollback
+from shortlist.serving.session import SLOW_REPLIES
 from shortlist.workspace import Workspace
-from tests.serving.support import RedisServer, configure, copy, event, eventually, history, ids
+from tests.serving.support import RedisServer, SlowProxy, configure, copy, event, eventually, free_port, history, ids
 
 
 @pytest.fixture
@@ -86,11 +89,11 @@ def test_a_replica_agrees_with_the_writer_and_refuses_writes(recommender, home):
 
 def test_a_replica_reads_no_store_that_has_forgotten_a_hidden_item(recommender, home, server):
     replica = replica_of(home)
-    (name,) = server.client.keys()
-    snapshot = server.client.dump(name)
+    snapshot = {name: server.client.dump(name) for name in server.client.scan_iter()}
     recommender.hide("i6")
     replica.session.tend()
-    server.client.restore(name, 0, snapshot, replace=True)
+    for name, content in snapshot.items():
+        server.client.restore(name, 0, content, replace=True)
     answer = replica.recommend("u1", 1000)
     assert answer.source == "fallback" and "i6" not in ids(answer)
 
@@ -128,3 +131,54 @@ def test_a_wrong_url_is_reported_without_its_password(workspace):
     with pytest.raises(InputError, match="cannot be read") as caught:
         shortlist.Recommender.open(configure(workspace, store={"redis_url": "redis://127.0.0.1:secret/0"}))
     assert "secret" not in str(caught.value)
+
+
+def test_a_replica_on_a_release_that_was_rolled_back_obeys_a_hide_at_once_and_hears_of_events(two_releases):
+    shortlist.Recommender.open(two_releases)
+    replica = replica_of(two_releases)
+    rollback(Workspace(two_releases))
+    writer = shortlist.Recommender.open(two_releases)
+    writer.hide("i6")
+    writer.record([event("late", "i1")])
+    assert replica.release != writer.release and replica.score("u1", ["i6"]) == []
+    assert "i6" not in ids(replica.recommend("stranger", 1000))
+    eventually(lambda: replica.session.tend() or replica.session.store_state == "behind")
+    writer.session.tend()
+    assert history(replica, "late") == ["i1"] and replica.session.store_state == "up"
+
+
+def test_a_full_redis_still_passes_on_hides_and_erasures(recommender, home, server):
+    replica = replica_of(home)
+    server.client.config_set("maxmemory", 1)
+    recommender.record([event("late", "i1")])
+    assert recommender.hide("i6") == recommender.hide("i7") == 1
+    recommender.erase("u2")
+    for one in (replica, recommender):
+        assert ids(one.score("u1", ["i6", "i7", "i8"])) == ["i8"] and history(one, "u2") == []
+        eventually(lambda one=one: one.session.tend() or one.session.store_state == "behind")
+    server.client.config_set("maxmemory", 0)
+    eventually(lambda: recommender.session.tend() or history(replica, "late") == ["i1"])
+
+
+def test_an_erasure_reaches_the_rows_of_a_release_that_was_pruned_while_redis_was_away(two_releases, server):
+    workspace = Workspace(two_releases)
+    old, new = workspace.releases()
+    shortlist.Recommender.open(two_releases, old.id)
+    server.client.hset("shortlist:20990101-000000-0000", "owner", b"\0" * 8 + b"/another/workspace")
+    discard(old, StoreConfig(redis_url=f"redis://127.0.0.1:{free_port()}"))
+    assert server.client.exists(f"shortlist:{old.id}")
+    shortlist.Recommender.open(two_releases).erase("u12")
+    assert set(server.client.scan_iter("shortlist:2*")) == {
+        f"shortlist:{new.id}".encode(),
+        b"shortlist:20990101-000000-0000",
+    }
+
+
+def test_a_slow_redis_gives_way_to_fallbacks_until_it_is_quick_again(workspace, server):
+    with SlowProxy(server.port) as proxy:
+        recommender = shortlist.Recommender.open(configure(workspace, store={"redis_url": proxy.url}))
+        proxy.delay = 0.15
+        sources = [recommender.recommend("u1").source for _ in range(30)]
+        assert sources == ["history"] * (SLOW_REPLIES - 1) + ["fallback"] * (31 - SLOW_REPLIES)
+        proxy.delay = 0
+        assert recovered(recommender)

@@ -1,6 +1,7 @@
 import gc
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -9,9 +10,10 @@ from shortlist.errors import ReleaseError
 from shortlist.release import Trial
 from shortlist.serving.releases import check, promote, prune, rollback
 from shortlist.workspace import Workspace
-from tests.logs import make_events
+from tests.logs import SMALL, START, make_events, make_workspace
+from tests.runs import trees_of
 from tests.serving import processes
-from tests.serving.support import POPULARITY_ONLY, contents, copy, event, files_that_name, history, ids
+from tests.serving.support import END, POPULARITY_ONLY, contents, copy, event, files_that_name, history, ids
 
 
 def test_rollback_and_promotion_carry_every_write_along(two_releases):
@@ -64,12 +66,49 @@ def test_a_clearly_worse_release_is_held_back(workspace, new_walkers, is_tried):
     assert (trained.release.read(Trial).against == served.id) == is_tried
 
 
-def test_a_release_as_good_passes_its_trial(a_day_later):
-    workspace = Workspace(a_day_later)
-    trial = workspace.served().read(Trial)
-    assert trial.against == workspace.promotions()[0] and trial.requests >= 30
-    # Both know the walk. How well differs by seed, from 0.6 to 0.8, since so few requests train their rankers.
-    assert min(trial.served_ndcg, trial.served_ndcg + trial.difference.mean) > 0.5
+def test_a_release_that_is_tried_against_itself_ties_on_every_request(tmp_path):
+    """With fixed cuts and no refit, later events leave the models as they were. New items change the item index."""
+    cuts = {"split.valid_from": START + pd.Timedelta(days=85), "split.test_from": START + pd.Timedelta(days=93)}
+    settings = SMALL | cuts | {"refit": False}
+    first = shortlist.train(make_workspace(tmp_path), settings).release
+    walks = [event(f"w{n}", f"i{n + 6 * step}", 50 * step + n) for n in range(40) for step in range(5)]
+    shortlist.Recommender.open(tmp_path).record([*walks, event("w1", "novel", 400)])
+    second = shortlist.train(tmp_path, settings)
+    assert trees_of(second.release) == trees_of(first)
+    trial = second.release.read(Trial)
+    assert (trial.against, trial.requests, trial.difference) == (first.id, 200, (0, 0, 0))
+    assert trial.served_ndcg > 0.5 and second.objections == []
+
+
+RUINS = {
+    "have its ids or times changed": lambda events: events.assign(item_id=np.roll(events.item_id, 100)),
+    "has the export a gap": lambda events: events.drop(index=range(2000, 2700)),
+    "does the export lack the newest events": lambda events: events[events.timestamp < END - pd.Timedelta(days=2)],
+    "is the export doubled": lambda events: pd.concat([events, events]),
+}
+
+
+@pytest.mark.parametrize("question", RUINS)
+def test_a_ruined_export_is_held_back_and_if_forced_does_not_block_its_correction(workspace, question):
+    RUINS[question](make_events()).to_parquet(workspace / "events.parquet")
+    ruined = shortlist.train(workspace, SMALL)
+    assert question in ruined.objections[0] and Workspace(workspace).served() != ruined.release
+    promote(Workspace(workspace), ruined.release, force=True)
+    make_events().to_parquet(workspace / "events.parquet")
+    assert shortlist.train(workspace, SMALL).objections == []
+
+
+def test_new_events_that_nothing_predicts_are_held_back(workspace):
+    rng = np.random.default_rng(0)
+    mixed_up = [event(f"u{number % 100}", f"i{rng.integers(240)}", number) for number in range(300)]
+    shortlist.Recommender.open(workspace).record(mixed_up)
+    assert "neither release predicts its new events" in shortlist.train(workspace, SMALL).objections[-1]
+
+
+def test_an_export_of_a_rolling_window_with_coarser_times_is_promoted(workspace):
+    events = make_events()[600:]
+    events.assign(timestamp=events.timestamp.dt.floor("min")).to_parquet(workspace / "events.parquet")
+    assert shortlist.train(workspace, SMALL).objections == []
 
 
 def test_two_trainings_at_once_make_two_sound_releases_and_the_oldest_is_pruned(workspace):

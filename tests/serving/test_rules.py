@@ -2,9 +2,14 @@ import numpy as np
 import pytest
 
 import shortlist
+from shortlist.attributes import Attributes
+from shortlist.catalogue import Catalogue
 from shortlist.errors import InputError
-from shortlist.rules import Variety, intra_list_diversity
-from tests.serving.support import configure, event, ids
+from shortlist.filters import Condition, passing
+from shortlist.variety import Variety, intra_list_diversity
+from tests.logs import GENRES, SMALL, make_events, make_items
+from tests.runs import prepared_in
+from tests.serving.support import POPULARITY_ONLY, configure, event, ids
 
 
 def every_list(recommender, candidates):
@@ -75,3 +80,81 @@ def test_variety_matches_a_plain_search(seed):
         chosen.append(max(set(range(30)) - set(chosen), key=worth))
     places, final = variety.arrange(scores, genres, 20)
     assert places.tolist() == chosen and (np.diff(final) <= 0).all()
+
+
+def test_an_id_that_a_complete_item_table_lacks_is_not_offered_until_it_is_added(workspace, capsys):
+    recommender = shortlist.Recommender.open(workspace)
+    recommender.record([event(f"u{number}", "undefined", number) for number in range(50)])
+    assert "undefined" not in every_list(recommender, [])
+    shortlist.train(workspace, POPULARITY_ONLY, force=True)
+    assert "The item table lacks 'undefined'" in capsys.readouterr().err
+    assert recommender.refresh() and "undefined" not in every_list(recommender, [])
+    recommender.update_items([{"item_id": "undefined", "title": "A real item after all"}])
+    assert "undefined" in ids(recommender.recommend("stranger", 1000))
+
+
+@pytest.mark.parametrize(
+    ("listed", "setting", "expected"), [(200, "auto", False), (200, True, True), (240, False, False)]
+)
+def test_a_table_that_lacks_many_ids_is_not_complete_unless_the_settings_say_so(tmp_path, listed, setting, expected):
+    shortlist.init(make_events(), make_items(listed), workspace=tmp_path)
+    assert prepared_in(tmp_path, SMALL | {"items.complete": setting}).schema.items.listed_only == expected
+
+
+@pytest.fixture
+def catalogue():
+    rows = [(["Horror", "Sci-Fi"], "true", "Y", "42"), (["horror"], "false", "N", "43"), (["Drama"], None, "N", "XL")]
+    catalogue = Catalogue(
+        Attributes(multi_valued={"genres": []}, categories={"stock": [], "sale": [], "size": []}), "abc"
+    )
+    fields = dict.fromkeys(("listed", "hidden", "title"))
+    named = [fields | dict(zip(("genres", "stock", "sale", "size"), row, strict=True)) for row in rows]
+    catalogue.set_profiles(np.arange(3), named)
+    return catalogue
+
+
+@pytest.mark.parametrize(
+    ("column", "condition", "expected"),
+    [
+        ("genres", {"none_of": ["HORROR"]}, "c"),
+        ("genres", {"all_of": ["horror", "Horror", " sci-fi"]}, "a"),
+        ("genres", {"any_of": ["Western"]}, ""),
+        ("stock", {"none_of": ["False"]}, "ac"),
+        ("stock", {"none_of": [False]}, "ac"),
+        ("stock", {"any_of": ["yes"]}, "a"),
+        ("sale", {"any_of": [np.False_]}, "bc"),
+        ("size", {"any_of": [42.0, 44, "XXL"]}, "a"),
+    ],
+)
+def test_a_filter_matches_in_any_case_and_a_flag_in_any_spelling(catalogue, column, condition, expected):
+    assert "".join(np.array(catalogue.ids)[passing(catalogue, {column: Condition(**condition)})]) == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "meant"),
+    [
+        ("genres", "horor", "'Horror'"),
+        ("genres", "sci fi", "'Sci-Fi'"),
+        ("genres", "Horror|Drama", "the list"),
+        ("stock", "flase", "true or false"),
+    ],
+)
+def test_a_filter_value_that_looks_like_a_slip_is_refused(catalogue, column, value, meant):
+    with pytest.raises(InputError, match=f"Did you mean {meant}"):
+        passing(catalogue, {column: Condition(none_of=[value])})
+
+
+def test_variety_goes_by_the_column_that_init_names_and_is_refused_without_one(tmp_path):
+    items = make_items().assign(department=[GENRES[number % 6] for number in range(240)]).drop(columns="genres")
+    assert "department  (variety rules" in str(shortlist.init(make_events(), items, workspace=tmp_path / "named"))
+    assert sorted(prepared_in(tmp_path / "named", SMALL).schema.items.genres) == GENRES
+
+    understood = shortlist.init(make_events(), items.drop(columns="department"), workspace=tmp_path)
+    assert "No column looks like a genre" in str(understood)
+    with pytest.raises(InputError, match=r"`rules.variety` cannot act, .* `items.genres`"):
+        shortlist.train(tmp_path, SMALL | {"rules.variety": 0.5})
+    shortlist.train(tmp_path, POPULARITY_ONLY)
+    recommender = shortlist.Recommender.open(tmp_path)
+    configure(tmp_path, rules={"max_genre_run": 2})
+    with pytest.raises(InputError, match=r"`rules.max_genre_run` cannot act"):
+        recommender.refresh()

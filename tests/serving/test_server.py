@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from schemathesis.specs.openapi import checks
 
 from tests.commands import BIN
-from tests.serving.support import copy, event, eventually, free_port
+from tests.serving.support import configure, copy, event, eventually, free_port
 
 SERVE = [BIN / "shortlist", "serve"]
 KEYS = {"SHORTLIST_READ_KEY": "r" * 16, "SHORTLIST_WRITE_KEY": "w" * 16}
@@ -93,6 +94,21 @@ def test_no_input_gives_a_500_or_an_undocumented_reply(client, mode):
             case.call_and_validate(headers=HEADERS, checks=CHECKS)
 
         conforms()
+
+
+def test_with_a_typo_in_the_settings_a_dead_worker_is_replaced_and_stops_no_other(client, log_file):
+    def ready():
+        lines = map(json.loads, log_file.read_text().split("\n")[:-1])
+        return [line["pid"] for line in lines if line["message"] == "Ready."]
+
+    path = log_file.with_name("workspace") / "shortlist.toml"
+    sound = configure(path.parent, rules={"blocklist": ["i1"]}).joinpath(path.name).read_text()
+    eventually(lambda: not any(client.post("/score", json={"items": ["i1"]}).json()["items"] for _ in range(40)))
+    path.write_text(sound.replace("blocklist", "blocklst"))
+    os.kill(ready()[0], signal.SIGKILL)
+    eventually(lambda: len(ready()) == 3 or "stopping the parent" in log_file.read_text())
+    assert [client.post("/score", json={"items": ["i1"]}).json()["items"] for _ in range(20)] == [[]] * 20
+    path.write_text(sound)
 
 
 def refusal(folder, *options):

@@ -156,7 +156,8 @@ def test_attributes_are_sorted_by_kind():
     assert found.settings() == {
         "title": "name",
         "categories": ["origin", "brand_id"],
-        "multi_valued": ["genres", "tags"],
+        "multi_valued": ["tags", "genres"],
+        "genres": "genres",
         "numbers": ["price", "weight"],
         "separators": {"tags": ";"},
     }

@@ -1,0 +1,61 @@
+"""Feast's registry. Shortlist keeps its own in memory, so nothing that happens to the file can stop it."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from feast.feature_view import FeatureViewState
+from feast.infra.registry.file import FileRegistryStore
+from feast.infra.registry.registry_store import RegistryStore
+from feast.protos.feast.core.Registry_pb2 import Registry
+from feast.repo_config import RegistryConfig
+from google.protobuf.message import DecodeError
+
+from shortlist.files import replacing
+
+
+class MemoryRegistryStore(RegistryStore):
+    def __init__(self, registry_config: RegistryConfig, repo_path: Path) -> None:
+        self._registry: Registry | None = None
+
+    def get_registry_proto(self) -> Registry:
+        if self._registry is None:
+            raise FileNotFoundError  # which has Feast start a new one
+        return self._registry
+
+    def update_registry_proto(self, registry_proto: Registry) -> None:
+        self._registry = registry_proto
+
+    def teardown(self) -> None:
+        self._registry = None
+
+
+class AtomicRegistryStore(FileRegistryStore):
+    """The file, for plain Feast. No reader finds it half written, and an interrupted `materialize` blocks no read."""
+
+    def update_registry_proto(self, registry_proto: Registry) -> None:
+        _write(self._filepath, registry_proto)
+
+
+def mend_registry_file(path: Path, declared: Registry) -> None:
+    """Makes a release's file fit for plain Feast, and keeps what a user has registered there if it can."""
+    try:
+        found = Registry.FromString(path.read_bytes())
+    except (FileNotFoundError, DecodeError):
+        found = Registry()
+    if not found.feature_services or any(map(_is_materializing, found.feature_views)):
+        with contextlib.suppress(OSError):  # a replica's releases may be read-only
+            _write(path, found if found.feature_services else declared)
+
+
+def _is_materializing(view: Any) -> bool:
+    return bool(view.meta.state == FeatureViewState.MATERIALIZING)
+
+
+def _write(path: Path, registry: Registry) -> None:
+    """The online store can be read at any point of a `materialize`, so no view is ever stored as in that state."""
+    registry = Registry.FromString(registry.SerializeToString())
+    for view in filter(_is_materializing, registry.feature_views):
+        view.meta.state = FeatureViewState.AVAILABLE_ONLINE.to_proto()
+    with replacing(path) as draft:
+        draft.write_bytes(registry.SerializeToString())

@@ -1,0 +1,68 @@
+"""The items' or the users' attributes through time: as the table has them, and after each recorded change."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shortlist.arrays import Times
+from shortlist.columns import KNOWN_FROM, TIME
+from shortlist.serving.fresh import changed_profile
+
+FLAGS = [pa.field("listed", pa.bool_()), pa.field("hidden", pa.bool_())]
+
+
+@dataclass(frozen=True)
+class Versions:
+    first: pa.Table  # a row for each id of the table, as it was before any change
+    later: pa.Table  # the id's whole row after each change, with `FLAGS`
+    times: Times  # of the changes, rising
+
+    @classmethod
+    def of(cls, table: pa.Table, changes: pa.Table) -> "Versions":
+        """Both tables have the id first. A table that was exported after a change is taken back to before it."""
+        key, schema = table.column_names[0], pa.schema([*table.schema, *FLAGS])
+        is_changed = pc.is_in(table[key], pc.unique(changes[key]))
+        first = {row[key]: row for row in table.filter(is_changed).to_pylist()}
+        ids, edits = changes[key].to_pylist(), list(map(json.loads, changes["attributes"].to_pylist()))
+        undone: dict[str, dict[str, Any]] = {entity: {} for entity in first}
+        for entity, edit, previous in zip(ids, edits, changes["previous"].to_pylist(), strict=True):
+            if entity in first:  # of each attribute, only the first change tells what it was at the start
+                undone[entity] = dict.fromkeys(edit, ...) | (json.loads(previous) or {}) | undone[entity]
+        for entity, values in undone.items():
+            known = {name: value for name, value in values.items() if value is not ...}
+            first[entity] = changed_profile(first[entity], known, table.schema)
+
+        rows = {entity: row | {"listed": row[KNOWN_FROM] is None} for entity, row in first.items()}
+        later = []
+        for entity, edit in zip(ids, edits, strict=True):
+            rows[entity] = changed_profile(rows.get(entity, {key: entity}), edit, schema)
+            later.append(rows[entity])
+        return cls(
+            pa.concat_tables(
+                [table.filter(pc.invert(is_changed)), pa.Table.from_pylist([*first.values()], table.schema)]
+            ),
+            pa.Table.from_pylist(later, schema),
+            np.maximum.accumulate(changes[TIME].to_numpy()),
+        )
+
+    @property
+    def key(self) -> str:
+        return str(self.first.column_names[0])
+
+    @property
+    def ids(self) -> pa.ChunkedArray:
+        return pa.chunked_array([*self.first[self.key].chunks, *self.later[self.key].chunks], pa.string())
+
+    def after(self, count: int) -> pa.Table:
+        """A row for each id that has attributes, once so many of the changes have been made."""
+        if not count:
+            return self.first
+        newest = self.later[:count].append_column("row", pa.arange(0, count)).group_by(self.key, use_threads=False)
+        changed = self.later.take(newest.aggregate([("row", "max")])["row_max"]).select(self.first.column_names)
+        return pa.concat_tables(
+            [self.first.filter(pc.invert(pc.is_in(self.first[self.key], changed[self.key]))), changed]
+        )

@@ -1,0 +1,38 @@
+"""Rebuilds the releases whose features this code no longer computes, each from its own log and settings."""
+
+from pathlib import Path
+
+from shortlist.config import OPERATIONAL, load_config
+from shortlist.errors import OutdatedError, ReleaseError
+from shortlist.pipelines.prepare.prepare import prepare_again, training_lock
+from shortlist.pipelines.train import Run, build
+from shortlist.progress import Stages, say
+from shortlist.release import Release
+from shortlist.serving.erasure import discard
+from shortlist.serving.releases import check
+from shortlist.workspace import WRITE_LOCK, Workspace
+
+
+def upgrade(workspace: str | Path = ".") -> dict[str, str]:
+    """Returns the id of each release that was rebuilt, with that of the one that has taken its place."""
+    home, replaced = Workspace(workspace), {}
+    settings = load_config(home.root)
+    with training_lock(home, settings):
+        for old in filter(_is_outdated, home.releases()):
+            say(f"Rebuilding release {old.id}")
+            config = old.config.model_copy(update={name: getattr(settings, name) for name in OPERATIONAL})
+            live = build(Run(prepare_again(home, old, config)), None, Stages())
+            replaced[old.id] = live.release.id
+            with home.lock(WRITE_LOCK):
+                live.catch_up()
+                home.set_promotions([replaced.get(name, name) for name in home.promotions()])
+                discard(old, settings.store)
+    return replaced
+
+
+def _is_outdated(release: Release) -> bool:
+    try:
+        check(release)
+    except ReleaseError as error:
+        return isinstance(error, OutdatedError)
+    return False

@@ -1,0 +1,116 @@
+"""Filters: which items a request may be given, by their attributes."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from shortlist.arrays import Array, Mask
+from shortlist.catalogue import Catalogue
+from shortlist.config import suggestion
+from shortlist.errors import InputError
+from shortlist.flags import FLAGS
+
+CHECKED_FOR_SLIPS, COMPARED_VALUES = 10, 5000  # of a condition's unknown values; of the column's commonest
+
+
+def _as_text(value: object) -> object:
+    """As a file's cell is read: true, "True" and " true" are one value, and so are 3 and 3.0."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip() if isinstance(value, str | int | float) else value
+
+
+Value = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
+
+
+class Condition(BaseModel):
+    """What one attribute of an item must satisfy. The bounds are for numbers, the rest for categories and tags."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    any_of: tuple[Value, ...] | None = None
+    all_of: tuple[Value, ...] = ()
+    none_of: tuple[Value, ...] = ()
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+def passing(catalogue: Catalogue, filters: Mapping[str, Condition]) -> Mask:
+    """The items that meet every condition."""
+    attributes, mask = catalogue.attributes, np.ones(catalogue.size, bool)
+    for column, condition in filters.items():
+        if column not in attributes.columns:
+            hint = suggestion(column, attributes.columns) if attributes.columns else "The items have no attributes."
+            raise InputError(f"Cannot filter on {column!r}: items have no such attribute. {hint}")
+        has_values = condition.any_of is not None or condition.all_of or condition.none_of
+        has_bounds = condition.at_least is not None or condition.at_most is not None
+        if column in attributes.numbers:
+            if has_values:
+                raise InputError(f"{column!r} is a number: filter it with at_least and at_most.")
+            mask &= _within(catalogue.values[:, attributes.value_names.index(column)], condition)
+            continue
+        if has_bounds:
+            raise InputError(f"{column!r} is not a number: filter it with any_of, all_of and none_of.")
+        if condition.any_of is not None:
+            mask &= _has_any(catalogue, _terms_for(catalogue, column, condition.any_of))
+        for terms in dict.fromkeys(map(tuple, _terms_for(catalogue, column, condition.all_of))):
+            mask &= _has_any(catalogue, [list(terms)]) if mask.any() else False
+        if condition.none_of:
+            mask &= ~_has_any(catalogue, _terms_for(catalogue, column, condition.none_of))
+    return mask
+
+
+def _within(numbers: Array, condition: Condition) -> Mask:
+    with np.errstate(over="ignore"):  # the bounds are rounded as the attribute was
+        low = np.True_ if condition.at_least is None else numbers >= np.float32(condition.at_least)
+        high = np.True_ if condition.at_most is None else numbers <= np.float32(condition.at_most)
+    return np.broadcast_to(low & high, numbers.shape)
+
+
+def _has_any(catalogue: Catalogue, terms: list[list[int]]) -> Mask:
+    named = np.zeros(len(catalogue.term_codes) + 1, bool)  # the padding, -1, reads the spare last place
+    named[[term for some in terms for term in some]] = True
+    return np.asarray(named[catalogue.terms].any(axis=1))
+
+
+def _terms_for(catalogue: Catalogue, column: str, values: tuple[str, ...]) -> list[list[int]]:
+    """For each value, the terms that spell it: in any letter case, and for a flag in any spelling."""
+    if not values:
+        return []
+    spellings = {str(value): term for (name, value), term in catalogue.term_codes.items() if name == column}
+    is_flag = bool(spellings) and _are_flags({spelling.casefold() for spelling in spellings})
+
+    def meaning(text: str) -> str | bool:
+        return FLAGS.get(text.casefold(), text) if is_flag else text.casefold()
+
+    terms: dict[str | bool, list[int]] = {True: [], False: []} if is_flag else {}
+    for spelling, term in spellings.items():
+        terms.setdefault(meaning(spelling), []).append(term)
+    for value in [value for value in values if meaning(value) not in terms][:CHECKED_FOR_SLIPS]:
+        if meant := "true or false" if is_flag else _meant(value, list(spellings)[:COMPARED_VALUES]):
+            raise InputError(f"No item has {value[:60]!r} as its {column!r}. Did you mean {meant}?")
+    return [terms.get(meaning(value), []) for value in values]
+
+
+def _are_flags(values: set[str]) -> bool:
+    """A lone "f" or "1" may be a code among others that are yet to come."""
+    return values <= FLAGS.keys() and (len(values) > 1 or bool(values & {"true", "false", "yes", "no"}))
+
+
+def _meant(value: str, known: list[str]) -> str | None:
+    """What a value that no item has was probably meant to be. One that is merely absent, such as "size 47", is none."""
+    by_letters = {re.sub(r"[\W_]+", "", name.casefold()): name for name in reversed(known)}
+    letters, parts = re.sub(r"[\W_]+", "", value.casefold()), [part.strip() for part in re.split("[|,;]", value)]
+    if len(parts) > 1 and {part.casefold() for part in parts} <= {name.casefold() for name in known}:
+        return f"the list {parts}"
+    if re.search(r"\d", letters):
+        return None
+    nearby = [other for other in by_letters if abs(len(other) - len(letters)) <= 1]
+    close = difflib.get_close_matches(letters, nearby, n=1, cutoff=0.8 if len(letters) > 3 else 1)
+    return repr(by_letters[close[0]]) if letters and close else None
