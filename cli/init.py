@@ -43,7 +43,7 @@ def init_command(
     ] = None,
 ) -> None:
     """Make this folder a workspace for a log, and print how each column was understood."""
-    from shortlist.pipelines.ingest.initialise import init
+    from shortlist.pipelines.init.initialise import init
 
     understood = init(
         events,

@@ -14,7 +14,7 @@ def verify(
     sample: Annotated[int, typer.Option(min=1, help="How many users, and how many replayed requests.")] = 1000,
 ) -> None:
     """Check a release for damage, skew and leakage. Exits with 1 if a check fails."""
-    from shortlist.inputs.names import printable
+    from shortlist.io.names import printable
 
     checks = shortlist.verify(open_workspace().root, release, sample=sample)
     for check in checks:

@@ -9,7 +9,7 @@ from rich.table import Table
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: Iterable[int] = ()) -> None:
     """`numbers` are the places of the columns to align right."""
-    from shortlist.inputs.names import printable
+    from shortlist.io.names import printable
 
     table, right = Table(box=box.SIMPLE_HEAD, show_edge=False), set(numbers)
     for at, name in enumerate(header):

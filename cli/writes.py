@@ -13,7 +13,7 @@ from shortlist.errors import InputError
 
 def record(file: Annotated[Path, typer.Argument(help="Events, with the log's columns.")]) -> None:
     """Record fresh events. They move the very next answer, and the next `train` uses them."""
-    from shortlist.inputs.names import listing
+    from shortlist.io.names import listing
     from shortlist.pipelines.record import record_file
 
     receipt = record_file(shortlist.Recommender.open(), file)

@@ -10,7 +10,7 @@ from shortlist.arrays import DAY, HOUR, MINUTE, Array, Floats, Mask, Times
 from shortlist.clock import CLOCK_SKEW
 from shortlist.columns import EVENT_TYPE, ITEM, TIME, USER
 from shortlist.config.inputs import EventsConfig
-from shortlist.inputs.events import impressions, weights
+from shortlist.io.events import impressions, weights
 from shortlist.kernels import kernel
 
 UNPAIRED = -1

@@ -20,7 +20,7 @@ from shortlist.feature_repo.stores.registry import MemoryRegistryStore, mend_reg
 from shortlist.feature_repo.stores.rows import Row, Rows
 from shortlist.feature_repo.template import STORE_FILE, TEMPLATE
 from shortlist.feature_repo.views import declare
-from shortlist.inputs.times import EPOCH, MICROSECOND
+from shortlist.io.times import EPOCH, MICROSECOND
 from shortlist.release import Release
 
 Columns = dict[str, list[Any]]

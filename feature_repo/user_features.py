@@ -7,7 +7,7 @@ from shortlist.arrays import Array, Codes, Floats
 from shortlist.columns import RATING, TIME
 from shortlist.config.inputs import EventsConfig
 from shortlist.feature_repo.names import GENRE_PREFERENCE, USER_HISTORY, USER_STATS
-from shortlist.inputs.events import weights
+from shortlist.io.events import weights
 from shortlist.kernels import kernel
 from shortlist.query import History
 

@@ -13,10 +13,10 @@ from shortlist.columns import ITEM, RANK, SCORE, USER
 from shortlist.config import load_config
 from shortlist.errors import InputError
 from shortlist.feature_repo.names import USER_PROFILE, USER_STATS
-from shortlist.inputs.ids import id_column
-from shortlist.inputs.names import require_column
-from shortlist.inputs.output import table_writer
-from shortlist.inputs.tables import naming_file, read_batches
+from shortlist.io.ids import id_column
+from shortlist.io.names import require_column
+from shortlist.io.output import table_writer
+from shortlist.io.tables import naming_file, read_batches
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.release import Release
 from shortlist.serving import limits

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from shortlist.clock import now
 from shortlist.errors import InputError
-from shortlist.inputs.events import NO_USER, clean_events
-from shortlist.inputs.files import table_files
-from shortlist.inputs.output import table_writer
-from shortlist.inputs.tables import naming_file, read_batches, read_rows
+from shortlist.io.events import NO_USER, clean_events
+from shortlist.io.files import table_files
+from shortlist.io.output import table_writer
+from shortlist.io.tables import naming_file, read_batches, read_rows
 from shortlist.pipelines.ingest.set_aside import SET_ASIDE_SCHEMA, SetAside
 from shortlist.progress import say
 from shortlist.serving.answers import Receipt
@@ -22,9 +22,8 @@ from shortlist.serving.writes import ignored_columns
 
 def record_file(recommender: Recommender, path: Path) -> Receipt:
     """One write: a few bad rows are set aside, as in training, and many undo it all."""
-    session = recommender.session
-    config = session.engine.config
-    report = session.workspace.data / f"set-aside-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv"
+    config = recommender.config
+    report = recommender.workspace.data / f"set-aside-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv"
     ignored: dict[str, None] = {}
 
     def batches(account: SetAside) -> Iterator[pa.Table]:
@@ -41,7 +40,7 @@ def record_file(recommender: Recommender, path: Path) -> Receipt:
 
     with table_writer(SET_ASIDE_SCHEMA, report) as write:
         account = SetAside(write)
-        receipts = session.write(lambda journal: journal.add_events(batches(account)))
+        receipts = recommender.record_checked(batches(account))
     if account.counts:
         say(f"Set aside {account.summary()}: see {report}")
     else:
@@ -50,7 +49,7 @@ def record_file(recommender: Recommender, path: Path) -> Receipt:
 
 
 def update_from_file(recommender: Recommender, kind: Literal["items", "users"], path: Path) -> int:
-    settings = getattr(recommender.session.engine.config, kind)
+    settings = getattr(recommender.config, kind)
     tables = list(read_batches(path, settings.encoding if settings else None))
     if not tables:
         return 0

@@ -36,10 +36,10 @@ from shortlist.ranking.matrix import Assembler
 from shortlist.ranking.trees import compile_trees
 from shortlist.recall.itemcf import ItemCF
 from shortlist.release import Decisions, Release
+from shortlist.rules.variety import Variety
 from shortlist.serving.journal import Journal
 from shortlist.serving.live import LiveFeatures
 from shortlist.serving.releases import objections_to, promote, prune
-from shortlist.variety import Variety
 from shortlist.workspace import WRITE_LOCK, Workspace
 
 

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 from shortlist.clock import now
 from shortlist.columns import TIME
 from shortlist.errors import InputError
-from shortlist.filters import Condition
-from shortlist.inputs.ids import id_text
-from shortlist.inputs.names import printable, quoted, slug
-from shortlist.inputs.tables import to_arrow
-from shortlist.inputs.times import time_column
+from shortlist.io.ids import id_text
+from shortlist.io.names import printable, quoted, slug
+from shortlist.io.tables import to_arrow
+from shortlist.io.times import time_column
+from shortlist.rules.filters import Condition
 from shortlist.serving import limits
 from shortlist.serving.engine import Limits
 

@@ -12,18 +12,18 @@ from shortlist.config import Config
 from shortlist.config.operations import RulesConfig
 from shortlist.feature_repo.retrieval import to_user
 from shortlist.feature_repo.user_features import user_features
-from shortlist.filters import Condition, passing
 from shortlist.funnel import Laps, Ranked, make_query, scores_by_rank
 from shortlist.query import History, Query, User
 from shortlist.recall.itemcf import ItemCF
 from shortlist.recall.registry import load_route
 from shortlist.release import Decisions, Release
+from shortlist.rules.filters import Condition, passing
+from shortlist.rules.variety import Variety
 from shortlist.serving.answers import Recommendation, Source
 from shortlist.serving.fresh import plain
 from shortlist.serving.journal import Journal
 from shortlist.serving.live import LiveFeatures
 from shortlist.serving.releases import checked_funnel
-from shortlist.variety import Variety
 
 CACHED_FILTERS = 64
 VISITOR_PACE = 30 * SECOND  # between the events of a history that comes without times

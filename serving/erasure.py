@@ -18,8 +18,8 @@ from shortlist.errors import ReleaseError, ShortlistError, StoreError
 from shortlist.feature_repo.store import Store
 from shortlist.feature_repo.stores.rows import digest, open_redis, open_rows
 from shortlist.files import remove_abandoned_drafts, replacing
-from shortlist.inputs.cells import plain
-from shortlist.inputs.ids import id_column
+from shortlist.io.cells import plain
+from shortlist.io.ids import id_column
 from shortlist.release import Release
 from shortlist.serving.feed import Feed
 from shortlist.serving.journal import Journal, delete_users

@@ -10,13 +10,13 @@ import numpy as np
 
 from shortlist.arrays import Array, Codes, Floats
 from shortlist.catalogue import UNKNOWN_ITEM
-from shortlist.filters import passing
 from shortlist.funnel import Ranked
 from shortlist.query import Query
 from shortlist.recall.route import Route, checked_codes
+from shortlist.rules.filters import passing
+from shortlist.rules.variety import Variety
 from shortlist.serving.answers import Explanation, Mention, Removal, Trace
 from shortlist.serving.engine import Engine, Limits
-from shortlist.variety import Variety
 
 REASONS, CONTRIBUTIONS, MENTIONS = 3, 5, 20
 

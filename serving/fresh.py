@@ -20,7 +20,7 @@ from shortlist.feature_repo.store import SPOKEN_FOR, Columns
 from shortlist.feature_repo.stores.rows import Row, digest
 from shortlist.feature_repo.stores.values import from_arrow
 from shortlist.feature_repo.user_features import event_arrays, user_features
-from shortlist.inputs.events import without_impressions
+from shortlist.io.events import without_impressions
 from shortlist.query import History, event_order
 from shortlist.release import Basis
 from shortlist.serving.feed import Changes

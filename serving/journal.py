@@ -20,7 +20,7 @@ from shortlist.database import Database, files_of
 from shortlist.errors import StoreError
 from shortlist.feature_repo.stores.rows import digest
 from shortlist.files import take_lock
-from shortlist.inputs.events import EVENT_SCHEMA
+from shortlist.io.events import EVENT_SCHEMA
 from shortlist.serving.answers import Receipt
 from shortlist.workspace import JOURNAL_LOCK, Workspace
 

@@ -15,8 +15,8 @@ from shortlist.arrays import SECOND, Mask, Times
 from shortlist.columns import TIME, USER
 from shortlist.config import Config
 from shortlist.feature_repo.copies import lacking_from
-from shortlist.inputs.database import connect, parquet_relation
-from shortlist.inputs.events import EVENT_SCHEMA, without_impressions
+from shortlist.io.database import connect, parquet_relation
+from shortlist.io.events import EVENT_SCHEMA, without_impressions
 from shortlist.log_files import EVENTS, RECORDED
 from shortlist.metrics import Interval, bootstrap
 from shortlist.release import Release, Trial

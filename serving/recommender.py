@@ -1,21 +1,23 @@
 """Recommendations from the served release, and the writes that move them."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 
 from shortlist.arrays import Array, Codes, Mask
 from shortlist.catalogue import UNKNOWN_ITEM
 from shortlist.clock import now
 from shortlist.columns import ITEM
+from shortlist.config import Config
 from shortlist.errors import InputError, StoreError, UnknownItemError
 from shortlist.feature_repo.stores.rows import digest
 from shortlist.funnel import Laps
-from shortlist.inputs.ids import id_text
+from shortlist.io.ids import id_text
 from shortlist.query import Query
 from shortlist.serving import browse, limits, writes
 from shortlist.serving.answers import Answer, Explanation, Listing, Receipt, SampledUser
@@ -27,6 +29,7 @@ from shortlist.serving.journal import Journal
 from shortlist.serving.served_lists import ServedLists
 from shortlist.serving.session import Session
 from shortlist.similar import similar_items
+from shortlist.workspace import Workspace
 
 
 class Recommender:
@@ -44,6 +47,15 @@ class Recommender:
     @property
     def release(self) -> str:
         return self.session.engine.release.id
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.session.workspace
+
+    @property
+    def config(self) -> Config:
+        """The settings that the release was trained with."""
+        return self.session.engine.config
 
     def refresh(self) -> bool:
         """Takes up edited rules and a newly promoted release. Returns whether the release changed."""
@@ -155,15 +167,12 @@ class Recommender:
 
     def record(self, events: Any) -> Receipt:
         """Takes a DataFrame, an Arrow table or a list of dicts, with the log's columns. All are recorded, or none."""
-        return self.record_checked([self.check_events(events)])[0]
+        checked = writes.checked_events(events, self.config)
+        return self.record_checked([checked.events])[0]._replace(ignored=checked.ignored)
 
-    def check_events(self, events: Any) -> writes.Checked:
-        return writes.checked_events(events, self.session.engine.config)
-
-    def record_checked(self, batches: Sequence[writes.Checked]) -> list[Receipt]:
-        """Several callers' events in one write, which costs little more than one caller's."""
-        receipts = self.session.write(lambda journal: journal.add_events(own.events for own in batches))
-        return [receipt._replace(ignored=own.ignored) for receipt, own in zip(receipts, batches, strict=True)]
+    def record_checked(self, batches: Iterable[pa.Table]) -> list[Receipt]:
+        """Several tables of clean events in one write, which costs little more than one. All are recorded, or none."""
+        return self.session.write(lambda journal: journal.add_events(batches))
 
     def update_items(self, items: Any) -> int:
         """Adds or changes items, from a table with the id and any of the attributes, `title` and `hidden`.

@@ -16,10 +16,10 @@ from shortlist.config.inputs import AttributesConfig, EventsConfig
 from shortlist.errors import InputError
 from shortlist.feature_repo.names import ITEM_PROFILE, USER_PROFILE
 from shortlist.feature_repo.retrieval import Retrieval, rows_of
-from shortlist.inputs.attributes import HIDDEN, attribute_fields, clean_attributes
-from shortlist.inputs.events import clean_events
-from shortlist.inputs.names import find_column, listing, name_key, quoted
-from shortlist.inputs.tables import to_arrow
+from shortlist.io.attributes import HIDDEN, attribute_fields, clean_attributes
+from shortlist.io.events import clean_events
+from shortlist.io.names import find_column, listing, name_key, quoted
+from shortlist.io.tables import to_arrow
 from shortlist.serving.fresh import changed_profile
 from shortlist.serving.journal import Change
 from shortlist.serving.limits import MAX_VALUES

@@ -7,7 +7,7 @@ from shortlist.errors import ShortlistError
 
 if TYPE_CHECKING:
     from shortlist.pipelines.backup import backup, restore
-    from shortlist.pipelines.ingest.initialise import init
+    from shortlist.pipelines.init.initialise import init
     from shortlist.pipelines.train import train
     from shortlist.pipelines.training_rows import training_matrix
     from shortlist.pipelines.upgrade import upgrade
@@ -30,7 +30,7 @@ __all__ = [
 _HOMES = {
     "Recommender": "shortlist.serving.recommender",
     "backup": "shortlist.pipelines.backup",
-    "init": "shortlist.pipelines.ingest.initialise",
+    "init": "shortlist.pipelines.init.initialise",
     "restore": "shortlist.pipelines.backup",
     "train": "shortlist.pipelines.train",
     "training_matrix": "shortlist.pipelines.training_rows",

@@ -18,7 +18,7 @@ from shortlist.recall.fusion import Candidates
 from shortlist.recall.popularity import Popularity
 from shortlist.recall.registry import load_recall
 from shortlist.release import Order, Release
-from shortlist.variety import Variety
+from shortlist.rules.variety import Variety
 
 
 class Ranked(NamedTuple):

@@ -24,7 +24,7 @@ from feast.repo_config import FeastConfigBaseModel
 
 from shortlist.arrays import Array, offsets_of
 from shortlist.feature_repo.stores.location import features_folder
-from shortlist.inputs.database import connect
+from shortlist.io.database import connect
 from shortlist.release import Release
 
 # One wide integer, because DuckDB keeps a tuple outside the aggregate's rows, where it cannot spill.

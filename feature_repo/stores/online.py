@@ -25,7 +25,7 @@ from shortlist.config.operations import StoreConfig
 from shortlist.feature_repo.stores.location import features_folder
 from shortlist.feature_repo.stores.rows import Row, Rows, digest, open_rows
 from shortlist.feature_repo.stores.values import to_bytes
-from shortlist.inputs.times import EPOCH, MICROSECOND, epoch_microseconds
+from shortlist.io.times import EPOCH, MICROSECOND, epoch_microseconds
 from shortlist.release import Release
 
 

@@ -4,7 +4,7 @@ from shortlist.arrays import Array
 from shortlist.metrics import standard_error
 from shortlist.pipelines.replay.outcomes import POPULARITY, RANKER, RECALL, UNVARIED, VARIED, Outcomes
 from shortlist.release import Decisions, Order
-from shortlist.variety import Variety
+from shortlist.rules.variety import Variety
 
 ORDERS: dict[Order, int] = {"popularity": POPULARITY, "recall": RECALL, "ranker": RANKER}  # simplest first
 # Mildest first.

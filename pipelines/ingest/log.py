@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from shortlist.config.inputs import EventsConfig
 from shortlist.errors import InputError
-from shortlist.inputs.events import BAD_TIME, FUTURE_TIME, NO_ITEM, NO_USER, UNSETTLED_TIME, clean_events, without
-from shortlist.inputs.files import table_files
-from shortlist.inputs.names import require_column
-from shortlist.inputs.tables import naming_file, read_rows
+from shortlist.io.events import BAD_TIME, FUTURE_TIME, NO_ITEM, NO_USER, UNSETTLED_TIME, clean_events, without
+from shortlist.io.files import table_files
+from shortlist.io.names import require_column
+from shortlist.io.tables import naming_file, read_rows
 from shortlist.pipelines.ingest.set_aside import SetAside
 
 Batches = Iterator[tuple[pa.Table, pa.Table]]

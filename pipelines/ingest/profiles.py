@@ -10,15 +10,15 @@ import pyarrow as pa
 from shortlist.columns import ITEM, KNOWN_FROM, TIME, TITLE
 from shortlist.config.inputs import AttributesConfig
 from shortlist.errors import InputError
-from shortlist.inputs.attributes import CATEGORY, MULTI_VALUED, NUMBER, attribute_fields, typed_column
-from shortlist.inputs.database import parquet_relation
-from shortlist.inputs.events import Rejection, without
-from shortlist.inputs.files import table_files
-from shortlist.inputs.ids import id_column
-from shortlist.inputs.names import quoted, require_column
-from shortlist.inputs.numbers import unreadable
-from shortlist.inputs.tables import naming_file, read_rows
-from shortlist.inputs.times import TIME_TYPE
+from shortlist.io.attributes import CATEGORY, MULTI_VALUED, NUMBER, attribute_fields, typed_column
+from shortlist.io.database import parquet_relation
+from shortlist.io.events import Rejection, without
+from shortlist.io.files import table_files
+from shortlist.io.ids import id_column
+from shortlist.io.names import quoted, require_column
+from shortlist.io.numbers import unreadable
+from shortlist.io.tables import naming_file, read_rows
+from shortlist.io.times import TIME_TYPE
 from shortlist.pipelines.ingest.set_aside import SetAside
 
 MAX_CATEGORIES = 100_000

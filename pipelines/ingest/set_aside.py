@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from shortlist.inputs.events import Rejection
-from shortlist.inputs.names import printable
-from shortlist.inputs.output import Write
-from shortlist.inputs.rows import Rows
+from shortlist.io.events import Rejection
+from shortlist.io.names import printable
+from shortlist.io.output import Write
+from shortlist.io.rows import Rows
 
 SET_ASIDE_SCHEMA = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string()})
 

@@ -13,11 +13,17 @@ from shortlist.attributes import Schema
 from shortlist.config import Config
 from shortlist.errors import InputError, StoreError
 from shortlist.feature_repo.template import write_feature_repo
-from shortlist.inputs.names import listing
+from shortlist.io.names import listing
 from shortlist.log_files import EVENTS, ITEMS, RECORDED, USERS
-from shortlist.pipelines.ingest.sources import export_resolution, gather, settings_digest, sources_digest, write_changes
 from shortlist.pipelines.prepare.feature_rows import FeatureRows
 from shortlist.pipelines.prepare.request_record import record_requests
+from shortlist.pipelines.prepare.sources import (
+    export_resolution,
+    gather,
+    settings_digest,
+    sources_digest,
+    write_changes,
+)
 from shortlist.pipelines.prepare.vocabulary import fit_schema, unlisted_items
 from shortlist.pipelines.split.folds import Split, split_log
 from shortlist.pipelines.split.log import load_log
@@ -26,9 +32,9 @@ from shortlist.progress import say
 from shortlist.ranking.matrix import group_class
 from shortlist.recall.registry import check_recall
 from shortlist.release import Basis, Release
+from shortlist.rules.variety import Variety
 from shortlist.serving.erasure import discard
 from shortlist.serving.journal import Journal
-from shortlist.variety import Variety
 from shortlist.workspace import TRAIN_LOCK, Workspace
 
 

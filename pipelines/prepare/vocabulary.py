@@ -11,7 +11,7 @@ from shortlist.attributes import Attributes, Schema, padded, words_of
 from shortlist.columns import ITEM, KNOWN_FROM, TITLE, USER
 from shortlist.config import Config
 from shortlist.config.inputs import AttributesConfig
-from shortlist.inputs.names import slugs
+from shortlist.io.names import slugs
 from shortlist.pipelines.split.folds import Timeline
 from shortlist.pipelines.split.log import Log, codes_in
 

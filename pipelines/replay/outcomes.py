@@ -17,7 +17,7 @@ from shortlist.pipelines.replay.shards import Replayed, Shard
 from shortlist.ranking.trees import Trees
 from shortlist.recall.route import nominations_of
 from shortlist.release import Order, Release
-from shortlist.variety import Variety, intra_list_diversity
+from shortlist.rules.variety import Variety, intra_list_diversity
 
 POPULARITY, RECALL, RANKER, UNVARIED, VARIED = range(5)  # the lists; there is one more for each further variety
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from shortlist.inputs.names import printable
+from shortlist.io.names import printable
 
 INK, MUTED, RULE = "#1c2430", "#5a6575", "#dde2e8"
 WIDTH = 300  # in points, like every length here

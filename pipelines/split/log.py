@@ -15,7 +15,7 @@ from shortlist.columns import EVENT_TYPE, ITEM, KNOWN_FROM, QUANTITY, RATING, TI
 from shortlist.config import Config
 from shortlist.feature_repo.stores.rows import digest
 from shortlist.feature_repo.user_features import event_arrays
-from shortlist.inputs.events import without_impressions
+from shortlist.io.events import without_impressions
 from shortlist.log_files import EVENTS, ITEM_CHANGES, ITEMS, RECORDED, USER_CHANGES, USERS
 from shortlist.pipelines.compute.memory import Need
 from shortlist.pipelines.split.versions import Versions

@@ -11,7 +11,7 @@ from shortlist.arrays import Array, Times
 from shortlist.config import Config
 from shortlist.config.model import SplitConfig
 from shortlist.errors import InputError
-from shortlist.inputs.times import epoch_microseconds
+from shortlist.io.times import epoch_microseconds
 from shortlist.pipelines.split.log import Log
 
 LABEL_SHARE = 0.45  # of train, under a time split

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shortlist.feature_repo.store import Columns
-from shortlist.inputs.names import listing
+from shortlist.io.names import listing
 
 Key = TypeVar("Key")
 

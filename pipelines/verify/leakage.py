@@ -16,8 +16,8 @@ from shortlist.catalogue import HALF_LIVES
 from shortlist.columns import ITEM, TIME, USER, WEIGHT
 from shortlist.feature_repo.names import GENRE_PREFERENCE, ITEM_PROFILE, ITEM_STATS, USER_HISTORY, USER_STATS
 from shortlist.feature_repo.user_features import user_features
-from shortlist.inputs.database import connect
-from shortlist.inputs.events import weights, without_impressions
+from shortlist.io.database import connect
+from shortlist.io.events import weights, without_impressions
 from shortlist.log_files import EVENTS, ITEM_CHANGES, RECORDED
 from shortlist.pipelines.prepare.request_record import CUTS, REQUESTS
 from shortlist.pipelines.verify.check import Check, differences, faults_by_feature

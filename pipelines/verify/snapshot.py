@@ -10,7 +10,7 @@ from shortlist.catalogue import Catalogue
 from shortlist.feature_repo.names import ITEM_PROFILE, ITEM_VIEWS, USER_VIEWS
 from shortlist.feature_repo.retrieval import Retrieval
 from shortlist.feature_repo.store import Columns
-from shortlist.pipelines.ingest.sources import ENTRIES_AT_ONCE
+from shortlist.pipelines.prepare.sources import ENTRIES_AT_ONCE
 from shortlist.serving.feed import Head
 from shortlist.serving.fresh import RECORD, Update
 from shortlist.serving.journal import Journal

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
-from shortlist.filters import Condition
+from shortlist.rules.filters import Condition
 from shortlist.serving import limits
 from shortlist.serving.answers import Explanation, Listing, SampledUser, Source, Trace
 

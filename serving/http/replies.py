@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from shortlist.errors import InputError, ShortlistError, UnknownItemError
-from shortlist.inputs.names import printable
+from shortlist.io.names import printable
 from shortlist.serving.answers import new_request_id
 from shortlist.serving.http.logs import log
 

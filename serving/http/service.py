@@ -17,7 +17,7 @@ from shortlist.serving.http.access import Access
 from shortlist.serving.http.logs import log
 from shortlist.serving.http.metrics import Metrics
 from shortlist.serving.recommender import Recommender
-from shortlist.serving.writes import Checked
+from shortlist.serving.writes import Checked, checked_events
 
 Result = TypeVar("Result")
 
@@ -107,11 +107,12 @@ class Service:
             events, outcome = self._unrecorded.popleft()
             if outcome.set_running_or_notify_cancel():
                 with _failing([outcome]):
-                    checked[outcome] = self.recommender.check_events(events)
+                    checked[outcome] = checked_events(events, self.recommender.config)
         if checked:
             with _failing(checked):
-                for outcome, receipt in zip(checked, self.recommender.record_checked([*checked.values()]), strict=True):
-                    outcome.set_result(receipt)
+                receipts = self.recommender.record_checked([one.events for one in checked.values()])
+                for (outcome, one), receipt in zip(checked.items(), receipts, strict=True):
+                    outcome.set_result(receipt._replace(ignored=one.ignored))
 
     def look_around(self) -> float:
         """Takes up edited settings and a new release. Returns the seconds until the next look."""

@@ -39,5 +39,5 @@ def test_users_text_stays_text_on_screen_and_in_the_settings(run, tmp_path):
 
 
 def test_init_loads_none_of_the_slow_libraries():
-    check = "import sys, shortlist.pipelines.ingest.initialise; print({'feast', 'numba', 'jax'} & set(sys.modules))"
+    check = "import sys, shortlist.pipelines.init.initialise; print({'feast', 'numba', 'jax'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"

@@ -14,8 +14,8 @@ from shortlist.clock import CLOCK_SKEW, MOST_STRAYS, Clock
 from shortlist.config.inputs import EventsConfig
 from shortlist.feature_repo.copies import lacking_from, resolution_of
 from shortlist.feature_repo.item_features import advance_trend, events_at, replaced_events
-from shortlist.inputs.events import clean_events, impressions
-from shortlist.inputs.tables import to_arrow
+from shortlist.io.events import clean_events, impressions
+from shortlist.io.tables import to_arrow
 from shortlist.query import History
 from tests.logs import SMALL, make_events, make_workspace
 from tests.runs import prepared_in

@@ -5,8 +5,8 @@ import shortlist
 from shortlist.attributes import Attributes
 from shortlist.catalogue import Catalogue
 from shortlist.errors import InputError
-from shortlist.filters import Condition, passing
-from shortlist.variety import Variety, intra_list_diversity
+from shortlist.rules.filters import Condition, passing
+from shortlist.rules.variety import Variety, intra_list_diversity
 from tests.logs import GENRES, SMALL, make_events, make_items
 from tests.runs import prepared_in
 from tests.serving.support import POPULARITY_ONLY, configure, event, ids

@@ -11,7 +11,7 @@ from benchmarks.speed.table import Row, longer
 from benchmarks.speed.timing import Calls, side_by_side
 from shortlist.catalogue import Catalogue
 from shortlist.columns import ITEM, TIME, USER
-from shortlist.filters import Condition, passing
+from shortlist.rules.filters import Condition, passing
 from shortlist.serving.answers import Answer
 
 CALLS, EXPLAIN_CALLS = 300, 60

@@ -8,7 +8,7 @@ import pytest
 
 from shortlist.config import parse_config
 from shortlist.errors import InputError
-from shortlist.inputs.events import EVENT_SCHEMA
+from shortlist.io.events import EVENT_SCHEMA
 from shortlist.pipelines.ingest import profiles
 from shortlist.pipelines.ingest.ingest import ingest, input_files
 

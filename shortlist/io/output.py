@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from shortlist.columns import EVENT_ID, ITEM, REQUEST_ID, USER
 from shortlist.errors import InputError
 from shortlist.files import replacing
-from shortlist.inputs.names import quoted
+from shortlist.io.names import quoted
 
 Write = Callable[[pa.Table | pa.RecordBatch], None]
 

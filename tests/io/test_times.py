@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shortlist.inputs.times import EPOCH, time_column
+from shortlist.io.times import EPOCH, time_column
 
 MOMENT = datetime(2024, 1, 31, 21, 30, tzinfo=UTC)
 SECONDS = int(MOMENT.timestamp())

@@ -11,14 +11,14 @@ from typing import Any
 from shortlist.config import CONFIG_FILE, Config, parse_config
 from shortlist.errors import InputError
 from shortlist.feature_repo.template import write_feature_repo
-from shortlist.inputs.database import connect
-from shortlist.inputs.grouplens import grouplens_files
-from shortlist.inputs.names import printable, quoted
-from shortlist.inputs.output import write_table
-from shortlist.inputs.tables import to_arrow
-from shortlist.pipelines.ingest.draft import Draft
+from shortlist.io.database import connect
+from shortlist.io.grouplens import grouplens_files
+from shortlist.io.names import printable, quoted
+from shortlist.io.output import write_table
+from shortlist.io.tables import to_arrow
 from shortlist.pipelines.ingest.ingest import Ingested, ingest
-from shortlist.pipelines.ingest.settings_file import settings_text
+from shortlist.pipelines.init.draft import Draft
+from shortlist.pipelines.init.settings_file import settings_text
 
 
 @dataclass(frozen=True)

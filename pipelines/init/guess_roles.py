@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from shortlist.errors import InputError
-from shortlist.inputs.dates import date_readings
-from shortlist.inputs.names import listing, name_key, require_column, words
-from shortlist.inputs.numbers import is_blank, read_number
-from shortlist.inputs.times import time_column
+from shortlist.io.dates import date_readings
+from shortlist.io.names import listing, name_key, require_column, words
+from shortlist.io.numbers import is_blank, read_number
+from shortlist.io.times import time_column
 
 _ID = "(?:id|ids|uid|uuid|guid|key|no|nr|num|number|nummer|code|ref|hash|sk|idx|index)"
 _PEOPLE = (

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.columns import ITEM, RATING, TIME, TITLE, USER
-from shortlist.inputs.delimited import read_delimited
-from shortlist.inputs.layout import Layout
-from shortlist.inputs.rows import Rows
+from shortlist.io.delimited import read_delimited
+from shortlist.io.layout import Layout
+from shortlist.io.rows import Rows
 
 # The flags of u.item, in the order of u.genre.
 _GENRES = (

@@ -15,8 +15,8 @@ from shortlist.config import OPERATIONAL, Config
 from shortlist.config.inputs import EventsConfig
 from shortlist.feature_repo.copies import lacking_from, resolution_of
 from shortlist.files import checksum
-from shortlist.inputs.events import EVENT_SCHEMA
-from shortlist.inputs.times import TIME_TYPE
+from shortlist.io.events import EVENT_SCHEMA
+from shortlist.io.times import TIME_TYPE
 from shortlist.log_files import EVENTS, ITEM_CHANGES, RECORDED, SET_ASIDE, USER_CHANGES, USERS
 from shortlist.pipelines.ingest.ingest import ingest, input_files
 from shortlist.progress import say

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from shortlist.errors import InputError
-from shortlist.inputs import text
-from shortlist.inputs.tables import read_batches, read_rows
+from shortlist.io import text
+from shortlist.io.tables import read_batches, read_rows
 
 CLEAN = "user,item,note\n007,NA,Zoë\n2,null,x\n"
 ROWS = [{"user": "007", "item": "NA", "note": "Zoë"}, {"user": "2", "item": "null", "note": "x"}]

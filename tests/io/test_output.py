@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from shortlist.errors import InputError
-from shortlist.inputs.output import write_table
+from shortlist.io.output import write_table
 
 
 def test_csv_keeps_ids_and_numbers_and_disarms_text(tmp_path):

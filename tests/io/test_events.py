@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from shortlist.config.inputs import EventsConfig
 from shortlist.errors import InputError
-from shortlist.inputs.events import EVENT_SCHEMA, clean_events, weights
-from shortlist.inputs.numbers import read_number
-from shortlist.inputs.tables import to_arrow
+from shortlist.io.events import EVENT_SCHEMA, clean_events, weights
+from shortlist.io.numbers import read_number
+from shortlist.io.tables import to_arrow
 
 SHOP = EventsConfig(path="log.csv", user="CustomerID", item="StockCode", time="InvoiceDate", time_format="day-first")
 NOW = datetime(2025, 6, 1, tzinfo=UTC)

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.errors import InputError
-from shortlist.inputs.database import parser
-from shortlist.inputs.rows import Rows, check_width
-from shortlist.inputs.text import read_blocks
+from shortlist.io.database import parser
+from shortlist.io.rows import Rows, check_width
+from shortlist.io.text import read_blocks
 
 
 def read_json_lines(file: Path, encoding: str | None, paths: dict[str, str]) -> Iterator[Rows]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import tomli_w
 
-from shortlist.inputs.names import printable
+from shortlist.io.names import printable
 
 _HEAD = """\
 # How Shortlist reads your data. `shortlist init` wrote this; correct whatever it got wrong.

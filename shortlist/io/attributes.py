@@ -8,10 +8,10 @@ from shortlist.columns import TITLE
 from shortlist.config.inputs import AttributesConfig
 from shortlist.errors import InputError
 from shortlist.flags import FLAGS
-from shortlist.inputs import ids
-from shortlist.inputs.cells import cell_text, map_cells, text_column
-from shortlist.inputs.names import find_column, quoted, require_column, slugs
-from shortlist.inputs.numbers import number_column, unreadable
+from shortlist.io import ids
+from shortlist.io.cells import cell_text, map_cells, text_column
+from shortlist.io.names import find_column, quoted, require_column, slugs
+from shortlist.io.numbers import number_column, unreadable
 
 CATEGORY, MULTI_VALUED, NUMBER = pa.string(), pa.list_(pa.string()), pa.float32()
 HIDDEN = "hidden"

@@ -8,8 +8,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist.inputs.cells import map_cells, plain
-from shortlist.inputs.dates import read_date
+from shortlist.io.cells import map_cells, plain
+from shortlist.io.dates import read_date
 
 TIME_TYPE = pa.timestamp("us", "UTC")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

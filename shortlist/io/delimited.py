@@ -14,10 +14,10 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist.inputs.database import parser
-from shortlist.inputs.layout import Layout, find_layout
-from shortlist.inputs.rows import Rows, check_width
-from shortlist.inputs.text import BLOCK_SIZE, Block, read_blocks
+from shortlist.io.database import parser
+from shortlist.io.layout import Layout, find_layout
+from shortlist.io.rows import Rows, check_width
+from shortlist.io.text import BLOCK_SIZE, Block, read_blocks
 
 _READ = """
     SELECT * FROM read_csv($file, columns = $columns, delim = $delimiter, quote = $quote, escape = $quote,

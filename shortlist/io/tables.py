@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shortlist.errors import InputError
-from shortlist.inputs.delimited import read_delimited
-from shortlist.inputs.files import partition_values, table_files
-from shortlist.inputs.grouplens import is_grouplens, read_grouplens
-from shortlist.inputs.json_lines import read_json_lines
-from shortlist.inputs.names import listing, printable
-from shortlist.inputs.rows import Rows, check_width
+from shortlist.io.delimited import read_delimited
+from shortlist.io.files import partition_values, table_files
+from shortlist.io.grouplens import is_grouplens, read_grouplens
+from shortlist.io.json_lines import read_json_lines
+from shortlist.io.names import listing, printable
+from shortlist.io.rows import Rows, check_width
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 

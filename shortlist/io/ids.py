@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.errors import InputError
-from shortlist.inputs.cells import map_cells, plain
-from shortlist.inputs.names import quoted
+from shortlist.io.cells import map_cells, plain
+from shortlist.io.names import quoted
 
 MAX_ID_LENGTH = 512
 

@@ -8,10 +8,10 @@ import pytest
 
 from shortlist.config import load_config
 from shortlist.errors import InputError
-from shortlist.pipelines.ingest.guess_attributes import guess_attributes
-from shortlist.pipelines.ingest.guess_roles import guess_roles
 from shortlist.pipelines.ingest.ingest import ingest
-from shortlist.pipelines.ingest.initialise import init
+from shortlist.pipelines.init.guess_attributes import guess_attributes
+from shortlist.pipelines.init.guess_roles import guess_roles
+from shortlist.pipelines.init.initialise import init
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 

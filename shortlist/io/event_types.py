@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from shortlist.config.inputs import EventsConfig
 from shortlist.flags import FALSE_SPELLINGS
-from shortlist.inputs.names import name_key, words
+from shortlist.io.names import name_key, words
 
 _SHOWN = r"impress|shown|exposure|exposed|displayed"
 _CLICK_FLAG = r"(is|was|has)?click(ed)?"

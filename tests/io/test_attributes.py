@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from shortlist.config.inputs import AttributesConfig
 from shortlist.errors import InputError
-from shortlist.inputs.attributes import attribute_fields, clean_attributes, split_values
-from shortlist.inputs.names import RESERVED, slug, slugs
-from shortlist.inputs.tables import to_arrow
+from shortlist.io.attributes import attribute_fields, clean_attributes, split_values
+from shortlist.io.names import RESERVED, slug, slugs
+from shortlist.io.tables import to_arrow
 
 CONFIG = AttributesConfig(
     id="SKU", title="Name", multi_valued=["Tags"], numbers=["Unit Price"], separators={"Tags": ";"}

@@ -13,16 +13,16 @@ import pyarrow as pa
 from shortlist.columns import ITEM, USER
 from shortlist.config import parse_config
 from shortlist.errors import InputError
-from shortlist.inputs.event_types import type_weight
-from shortlist.inputs.files import table_files
-from shortlist.inputs.ids import id_column
-from shortlist.inputs.names import find_column, listing, name_key, quoted
-from shortlist.inputs.rows import Rows
-from shortlist.inputs.tables import naming_file, read_rows
-from shortlist.pipelines.ingest.guess_attributes import Attributes, guess_attributes
-from shortlist.pipelines.ingest.guess_roles import guess_roles, name_rank
-from shortlist.pipelines.ingest.guess_spelling import guess_decimal, guess_time_format
-from shortlist.pipelines.ingest.survey import Survey
+from shortlist.io.event_types import type_weight
+from shortlist.io.files import table_files
+from shortlist.io.ids import id_column
+from shortlist.io.names import find_column, listing, name_key, quoted
+from shortlist.io.rows import Rows
+from shortlist.io.tables import naming_file, read_rows
+from shortlist.pipelines.init.guess_attributes import Attributes, guess_attributes
+from shortlist.pipelines.init.guess_roles import guess_roles, name_rank
+from shortlist.pipelines.init.guess_spelling import guess_decimal, guess_time_format
+from shortlist.pipelines.init.survey import Survey
 
 REPEATS_FROM = 0.03  # the share of comebacks from which seen items may be recommended again
 _MOST_OTHER_COLUMNS = 100

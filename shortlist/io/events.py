@@ -15,13 +15,13 @@ from shortlist.clock import CLOCK_SKEW
 from shortlist.columns import EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, USER
 from shortlist.config.inputs import EventsConfig
 from shortlist.errors import InputError
-from shortlist.inputs.cells import cell_text, map_cells, plain, text_column
-from shortlist.inputs.dates import date_readings
-from shortlist.inputs.event_types import is_impression, type_weight
-from shortlist.inputs.ids import id_column
-from shortlist.inputs.names import find_column, quoted, require_column
-from shortlist.inputs.numbers import number_column, unreadable
-from shortlist.inputs.times import TIME_TYPE, time_column
+from shortlist.io.cells import cell_text, map_cells, plain, text_column
+from shortlist.io.dates import date_readings
+from shortlist.io.event_types import is_impression, type_weight
+from shortlist.io.ids import id_column
+from shortlist.io.names import find_column, quoted, require_column
+from shortlist.io.numbers import number_column, unreadable
+from shortlist.io.times import TIME_TYPE, time_column
 
 EVENT_SCHEMA = pa.schema(
     {

@@ -6,7 +6,7 @@ import unicodedata
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist.inputs.cells import cell_text, map_cells, plain
+from shortlist.io.cells import cell_text, map_cells, plain
 
 _BLANKS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "?"})
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shortlist.errors import InputError
-from shortlist.inputs.ids import id_column, id_text
+from shortlist.io.ids import id_column, id_text
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from shortlist.config.inputs import MAX_ATTRIBUTES
-from shortlist.inputs.attributes import DEFAULT_SEPARATOR, is_list, split_values
-from shortlist.inputs.cells import cell_text
-from shortlist.inputs.dates import date_readings
-from shortlist.inputs.names import words
-from shortlist.inputs.numbers import is_blank, read_number
+from shortlist.io.attributes import DEFAULT_SEPARATOR, is_list, split_values
+from shortlist.io.cells import cell_text
+from shortlist.io.dates import date_readings
+from shortlist.io.names import words
+from shortlist.io.numbers import is_blank, read_number
 
 _MOST_CATEGORIES = 20_000
 _TITLES = (

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from shortlist.config.inputs import DecimalMark
 from shortlist.errors import InputError
-from shortlist.inputs.cells import plain
-from shortlist.inputs.dates import DAY_FIRST, MONTH_FIRST, date_readings
-from shortlist.inputs.names import quoted
-from shortlist.inputs.numbers import read_number, readings
-from shortlist.inputs.times import time_column
+from shortlist.io.cells import plain
+from shortlist.io.dates import DAY_FIRST, MONTH_FIRST, date_readings
+from shortlist.io.names import quoted
+from shortlist.io.numbers import read_number, readings
+from shortlist.io.times import time_column
 
 _NUMERIC_DATE = re.compile(r"[\sa-zA-Z,]*(\d\d?[-/.] ?\d\d?[-/.] ?\d{2,4})")
 _ENOUGH = 200  # dates that can be read one way only

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from shortlist.inputs.text import Block
+from shortlist.io.text import Block
 
 _DELIMITERS = "\t;,|"
 _VALUE = re.compile(r"[-+]?\d[\d\s.,:/TZ+-]*")  # a number or a date, which hardly names a column
