@@ -14,7 +14,7 @@ import shortlist
 from benchmarks.quality.logs import read
 from shortlist.columns import ITEM, TIME, USER
 from shortlist.progress import console
-from shortlist.release import Trial
+from shortlist.release import Backtest
 
 # Each log's file, and how many of its events the first night has.
 LOGS = {
@@ -47,11 +47,13 @@ RUINS: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
 def is_held(folder: Path, events: pd.DataFrame, label: str) -> bool:
     events.to_parquet(folder / "events.parquet", index=False)
     trained = shortlist.train(folder, {"recipe": "quick"})
-    trial = trained.release.read(Trial)
-    figures = "no trial"
-    if trial.difference:
-        mean, low, high = (value / (trial.served_ndcg or 1) for value in trial.difference)
-        figures = f"{mean:+.0%} ({low:+.0%} to {high:+.0%}) of {trial.served_ndcg:.3f} on {trial.requests} requests"
+    backtest = trained.release.read(Backtest)
+    figures = "no backtest"
+    if backtest.difference:
+        mean, low, high = (value / (backtest.served_ndcg or 1) for value in backtest.difference)
+        figures = (
+            f"{mean:+.0%} ({low:+.0%} to {high:+.0%}) of {backtest.served_ndcg:.3f} on {backtest.requests} requests"
+        )
     verdict = f"held: {'; '.join(trained.objections)}" if trained.objections else "promoted"
     print(f"{label}: {figures}; {verdict}", flush=True)
     return bool(trained.objections)

@@ -27,7 +27,7 @@ from typing import Any
 
 import shortlist
 from shortlist.config import load_config
-from shortlist.serving.releases import promote
+from shortlist.serving.promotion import promote
 from shortlist.workspace import Workspace
 
 KILLS, PROMOTIONS, REQUESTS = 20, 10, 200_000
@@ -136,9 +136,9 @@ def kills(folder: Path) -> Figures:
                 pool.submit(write, server, f"item-{life}-{client}")
             server.wait_for("POST /events", 10)
             time.sleep(rng.uniform(0.1, 1))
-    live, users = shortlist.Recommender.open(folder).session.engine.live, [f"writer-{n}" for n in range(5)]
-    histories = zip(users, live.users(users), strict=True)
-    stored = Counter((user, live.catalogue.ids[item]) for user, own in histories for item in own.history.items)
+    reader, users = shortlist.Recommender.open(folder).manager.current.reader, [f"writer-{n}" for n in range(5)]
+    histories = zip(users, reader.users(users), strict=True)
+    stored = Counter((user, reader.catalogue.ids[item]) for user, found in histories for item in found.history.items)
     lost, doubled = len(set(acknowledged) - set(stored)), stored.total() - len(stored)
     passed = bool(acknowledged) and not lost and not doubled
     return {"kills": KILLS, "acknowledged": len(acknowledged), "lost": lost, "doubled": doubled, "passed": passed}
@@ -165,8 +165,8 @@ def memory(folder: Path) -> Figures:
     with serving(folder) as server, ThreadPoolExecutor(CLIENTS) as pool:
         for tenth in range(10):
             seeds = range(tenth * CLIENTS, (tenth + 1) * CLIENTS)
-            for own in pool.map(lambda seed: traffic.send(server, REQUESTS // 10 // CLIENTS, seed), seeds):
-                outcomes += own
+            for some in pool.map(lambda seed: traffic.send(server, REQUESTS // 10 // CLIENTS, seed), seeds):
+                outcomes += some
             sizes.append(server.megabytes())
     passed = max(sizes) < MOST_GROWTH * sizes[0] and not outcomes["dropped"]
     return {"answered": outcomes["answered"], "dropped": outcomes["dropped"], "megabytes": sizes, "passed": passed}

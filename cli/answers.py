@@ -57,8 +57,8 @@ def _print(answer: "Answer", as_json: bool) -> None:
     rows = [[rank, entry.item_id, f"{entry.score:.4f}"] for rank, entry in enumerate(answer, start=1)]
     extras: dict[str, list[str | None]] = {
         "title": [entry.title for entry in answer],
-        "routes": [", ".join(own.routes) if own else None for *_, own in answer],
-        "because of": [", ".join(own.because_of) if own else None for *_, own in answer],
+        "routes": [", ".join(why.routes) if why else None for *_, why in answer],
+        "because of": [", ".join(why.because_of) if why else None for *_, why in answer],
     }
     for name, cells in extras.items():
         if any(cells):

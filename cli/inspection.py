@@ -38,7 +38,7 @@ def compare(
     from shortlist.pipelines.report.comparison import compare
 
     comparison = compare(*releases)
-    print_table(["on test", first, second], comparison.figures, numbers=[1, 2])
+    print_table(["on test", first, second], comparison.metrics, numbers=[1, 2])
     if comparison.settings:
         typer.echo()
         print_table(["setting", first, second], comparison.settings)

@@ -28,12 +28,11 @@ def releases() -> None:
     for release in workspace.releases():
         state = "served" if release == workspace.served() else "" if release.is_sealed else "unfinished"
         try:
-            ndcg = release.report["test"]["next_click"]["lists"]["served"]["ndcg"]["mean"]
-            config = release.config
+            config, ndcg = release.config, release.report.ndcg.mean
             rows.append(
                 [release.id, state, config.recipe, config.split.kind, f"{release.basis.events:,}", f"{ndcg:.4f}"]
             )
-        except (ReleaseError, OSError, ValueError, KeyError):
+        except (ReleaseError, OSError):
             rows.append([release.id, f"{state} damaged".strip() if release.is_sealed else state])
     print_table(["release", "state", "recipe", "split", "events", "test NDCG@10"], rows, numbers=[4, 5])
 
@@ -46,7 +45,7 @@ def promote(
     workspace = open_workspace()
     chosen = workspace.release(release)
 
-    from shortlist.serving.releases import promote
+    from shortlist.serving.promotion import promote
 
     promote(workspace, chosen, force)
     typer.echo(f"Release {chosen.id} is now served.")
@@ -56,7 +55,7 @@ def rollback() -> None:
     """Go back to the release that was served before."""
     workspace = open_workspace()
 
-    from shortlist.serving.releases import rollback
+    from shortlist.serving.promotion import rollback
 
     typer.echo(f"Release {rollback(workspace).id} is served again.")
 
@@ -65,7 +64,7 @@ def prune(keep: Annotated[int, typer.Option(min=0, help="How many of the newest 
     """Delete old releases. The served one and the one before it always stay."""
     workspace = open_workspace()
 
-    from shortlist.serving.releases import prune
+    from shortlist.serving.promotion import prune
 
     typer.echo(f"Deleted {len(prune(workspace, keep))} releases.")
 

@@ -4,8 +4,6 @@ from typing import Annotated
 
 import typer
 
-from shortlist.cli.figures import print_report
-
 NOT_PROMOTED = 3
 
 Settings = Annotated[
@@ -43,6 +41,7 @@ def train(
     overrides = parse_overrides(settings or [])
     load_config(Workspace().root, overrides)  # a typing mistake should not wait for Feast to load
 
+    from shortlist.cli.report import print_report
     from shortlist.pipelines.train import train
 
     trained = train(".", overrides, force=force)

@@ -12,8 +12,10 @@ from shortlist.columns import EVENT_TYPE, ITEM, TIME, USER
 from shortlist.config.inputs import EventsConfig
 from shortlist.io.events import impressions, weights
 from shortlist.kernels import kernel
+from shortlist.query import History
 
 UNPAIRED = -1
+SPOKEN_FOR_EVENT = np.dtype([("item", "<i4"), ("time", "<i8"), ("weight", "<f4")])
 MOST_COMPARED = 64  # held events for one sent event, which bounds the cost of a robot
 
 
@@ -61,6 +63,26 @@ def pair_off(sent: Sent, held: Held) -> Array:
     places = _pair_off(*sent, held.keys[order], held.times[order], held.kinds[order])
     paired: Array = np.append(order, UNPAIRED)[places]
     return paired
+
+
+def pair_with_history(sent: Sent, events: History, history: History, spoken_for: bytes) -> tuple[Mask, bytes]:
+    """Which of one user's late events are copies, and what is spoken for afterwards.
+
+    Args:
+        sent: The events' windows, keyed by item.
+        events: The same events, as they would stand in the history.
+        history: The user's events from before the release's end.
+        spoken_for: Those of `history` that are not the release's, or that have had their copy.
+    """
+    taken = np.frombuffer(spoken_for, SPOKEN_FOR_EVENT)
+    items, times, kinds = (taken[name].copy() for name in ("item", "time", "weight"))
+    equal = pair_off(Sent(items, times, times, kinds), Held(*history[:3]))
+    free = history.take(np.delete(np.arange(len(history.items)), equal[equal != UNPAIRED]))
+    places = pair_off(sent, Held(*free[:3]))
+    is_copy: Mask = places != UNPAIRED
+    for some in (free.take(places[is_copy]), events.take(~is_copy)):
+        spoken_for += np.rec.fromarrays(list(some[:3]), dtype=SPOKEN_FOR_EVENT).tobytes()
+    return is_copy, spoken_for
 
 
 def lacking_from(held: pa.Table, sent: pa.Table, config: EventsConfig, resolution: int) -> Mask:

@@ -1,7 +1,16 @@
-"""What `feast apply` registers: the entities, views and feature service of the release that was prepared last."""
+"""What `feast apply` registers, for the release that was prepared last."""
 
 from pathlib import Path
 
-from shortlist.feature_repo.views import declare_prepared
+# The entities, and the views that are the same for every log: user_stats, genre_preference, user_history, item_stats
+# and item_trend. Each is declared in a file of its own, beside the function that computes it.
+from shortlist.feature_repo.views import *  # noqa: F403
+from shortlist.feature_repo.views import prepared_schema, ranker_service
+from shortlist.feature_repo.views.profiles import item_profile_view, user_profile_view
 
-globals().update(declare_prepared(workspace=Path(__file__).parent.parent))
+# The profiles have the columns of your own user and item tables.
+schema = prepared_schema(workspace=Path(__file__).parent.parent)
+user_profile = user_profile_view(schema.users)
+item_profile = item_profile_view(schema.items)
+
+ranker = ranker_service(user_profile, item_profile)

@@ -1,102 +1,128 @@
 """The one retrieval. With moments it asks Feast's offline store, without them the online store; all else is shared."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
+from feast.protos.feast.types.Value_pb2 import Value
 
-from shortlist.arrays import NO_ITEMS, Array, Codes, Times
-from shortlist.attributes import Schema
+from shortlist.arrays import Array, Codes, Times
 from shortlist.catalogue import HALF_LIVES, NEVER, STATS, Catalogue, Trend
 from shortlist.columns import ITEM, STAMP
-from shortlist.feature_repo.names import (
-    GENRE_PREFERENCE,
-    ITEM_PROFILE,
-    ITEM_STATS,
-    ITEM_TREND,
-    ITEM_VIEWS,
-    USER_HISTORY,
-    USER_PROFILE,
-    USER_STATS,
-    USER_VIEWS,
-)
-from shortlist.feature_repo.store import Columns, Store, key_of
+from shortlist.feature_repo.store import Store
 from shortlist.feature_repo.stores.online import RowResponse
-from shortlist.feature_repo.stores.values import from_arrow, from_proto
+from shortlist.feature_repo.stores.values import Columns, column_of, from_arrow, from_proto, rows_of
+from shortlist.feature_repo.views import history_features
+from shortlist.feature_repo.views.genre_preference import genre_preference
+from shortlist.feature_repo.views.item_stats import item_stats
+from shortlist.feature_repo.views.item_trend import item_trend
+from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE, Profile
+from shortlist.feature_repo.views.user_history import Histories, user_history
+from shortlist.feature_repo.views.user_stats import user_stats
 from shortlist.query import History, User
 
 ONLINE_BATCH = 5000
-NO_HISTORY = History(NO_ITEMS, np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, np.float32))
+IN_USER_FIELDS = (USER_PROFILE, user_stats.name, genre_preference.name, user_history.name)
 
 
 class Retrieval:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.schema = store.schema
-        self._refs = {
-            view: [f"{view}:{feature}" for feature in layout.features] for view, layout in store.layouts.items()
+        self._refs = {view: [f"{view}:{name}" for name in layout.features] for view, layout in store.layouts.items()}
+        self._further = [
+            (view, name)
+            for view in store.user_views
+            if view not in IN_USER_FIELDS
+            for name in store.layouts[view].features
+        ]
+        self._nobody = {
+            view: store.layouts[view].typed(dict.fromkeys(store.layouts[view].features, (None,)))
+            for view in store.user_views
         }
 
     def fetch(self, views: Sequence[str], ids: list[str], moments: Times | int | None = None) -> dict[str, Columns]:
-        """Each view's columns, with a value for each id. A missing value is None."""
-        key, refs = key_of(views[0]), [ref for view in views for ref in self._refs[view]]
-        found: dict[str, Columns] = {view: {name: [] for name in self.store.layouts[view].features} for view in views}
+        """Each view's typed columns, with a row for each id.
+
+        Args:
+            views: Views of one entity.
+            ids: Of users or of items.
+            moments: As of when, for each id or for all. By default, what the online store holds now.
+        """
+        key, refs = self.store.keys[views[0]], [ref for view in views for ref in self._refs[view]]
+        layouts = [self.store.layouts[view] for view in views]
         if moments is not None and ids:
             stamps = pd.to_datetime(np.broadcast_to(moments, len(ids)), unit="us", utc=True)
-            job = self.store.feast.get_historical_features(pd.DataFrame({key: ids, STAMP: stamps}), refs, True)
-            table = job.to_arrow()
-            return {view: {name: from_arrow(table[f"{view}__{name}"]) for name in found[view]} for view in views}
+            table = self.store.feast.get_historical_features(
+                pd.DataFrame({key: ids, STAMP: stamps}), refs, True
+            ).to_arrow()
+            return {
+                layout.view: layout.typed(
+                    {name: from_arrow(table[f"{layout.view}__{name}"]) for name in layout.features}
+                )
+                for layout in layouts
+            }
+        found: list[list[Sequence[Value] | None]] = [[] for _ in views]
         for start in range(0, len(ids), ONLINE_BATCH):
             some = ids[start : start + ONLINE_BATCH]
             response = self.store.feast.get_online_features(refs, {key: some}, full_feature_names=True)
             assert isinstance(response, RowResponse)
-            for at, view in enumerate(views):
-                rows = response.rows[at * len(some) : (at + 1) * len(some)]
-                for place, column in enumerate(found[view].values()):
-                    column += [None if row is None else from_proto(row[place]) for row in rows]
-        return found
+            for at, rows in enumerate(found):
+                rows += response.rows[at * len(some) : (at + 1) * len(some)]
+        return {
+            layout.view: {
+                name: column_of(kind, [row and from_proto(row[place]) for row in rows])
+                for place, (name, kind) in enumerate(zip(layout.features, layout.kinds, strict=True))
+            }
+            for layout, rows in zip(layouts, found, strict=True)
+        }
 
-    def users(self, ids: list[str], moments: Times | None = None) -> list[User]:
-        found = self.fetch(USER_VIEWS, ids, moments)
-        return [to_user(self.schema, found, at) for at in range(len(ids))]
+    def users(self, ids: list[str], moments: Times | int | None = None) -> list[User]:
+        return self._to_users(self.fetch(self.store.user_views, ids, moments))
+
+    def visitor(self, history: History, catalogue: Catalogue) -> User:
+        """Someone whom no store knows. The views' own functions say what it would hold for these events."""
+        views = dict(self._nobody)
+        if count := len(history.items):
+            genres = catalogue.genres[history.items], len(catalogue.attributes.genres)
+            for view, columns in history_features(Histories(np.array([0, count]), history, *genres)).items():
+                views[view] = self.store.layouts[view].typed({name: from_arrow(one) for name, one in columns.items()})
+        return self._to_users(views)[0]
 
     def histories(self, ids: list[str]) -> list[History]:
-        found = self.fetch([USER_HISTORY], ids)[USER_HISTORY]
-        return [_to_history(found, at) for at in range(len(ids))]
+        return _to_histories(self.fetch([user_history.name], ids)[user_history.name])
+
+    def profiles(self, view: str, ids: list[str], moments: Times | None = None) -> list[Profile]:
+        return rows_of(self.fetch([view], ids, moments)[view])
 
     def trend(self, ids: list[str], moments: Times | None = None) -> Trend:
-        return _to_trend(self.fetch([ITEM_TREND], ids, moments)[ITEM_TREND])
+        return _to_trend(self.fetch([item_trend.name], ids, moments)[item_trend.name])
 
     def empty_catalogue(self) -> Catalogue:
         return Catalogue(self.schema.items, pq.read_table(self.store.release.index_file)[ITEM].to_pylist())
 
     def load_items(
-        self,
-        catalogue: Catalogue,
-        codes: Codes | None = None,
-        moment: int | None = None,
-        views: Sequence[str] = ITEM_VIEWS,
+        self, catalogue: Catalogue, codes: Codes | None = None, moment: int | None = None, view: str | None = None
     ) -> None:
-        """Reads some items, or all, into the catalogue."""
+        """Reads some items, or all, into the catalogue: one of their views, or all that the service lists."""
         codes = np.arange(1, catalogue.size, dtype=np.int32) if codes is None else codes
         stride = ONLINE_BATCH if moment is None else 100 * ONLINE_BATCH  # each offline call scans all keys
         for start in range(0, len(codes), stride):
             some = codes[start : start + stride]
-            found = self.fetch(views, [catalogue.ids[code] for code in some.tolist()], moment)
+            ids = [catalogue.ids[code] for code in some.tolist()]
+            found = self.fetch([view] if view else self.store.item_views, ids, moment)
             if ITEM_PROFILE in found:
-                catalogue.set_profiles(some, list(rows_of(found[ITEM_PROFILE])))
-            if ITEM_STATS in found:
-                catalogue.set_stats(some, np.array([found[ITEM_STATS][name] for name in STATS], np.float32).T)
-            if ITEM_TREND in found:
-                catalogue.set_trend(some, _to_trend(found[ITEM_TREND]))
+                catalogue.set_profiles(some, rows_of(found[ITEM_PROFILE]))
+            if item_stats.name in found:
+                catalogue.set_stats(some, np.column_stack([found[item_stats.name][name] for name in STATS]))
+            if item_trend.name in found:
+                catalogue.set_trend(some, _to_trend(found[item_trend.name]))
 
     def changes(self, view: str, after: int, until: int) -> tuple[list[str], Times]:
-        """Which items changed in between, and when: the offline twin of the change feed that servers follow."""
+        """Which items' rows changed in between, and when: the offline twin of the change log that servers follow."""
         stamp, bounds = ds.field(STAMP), pa.array([after, until], pa.timestamp("us", "UTC"))
         rows = ds.dataset(self.store.release.features / view).to_table(
             [ITEM, STAMP], filter=(stamp > bounds[0]) & (stamp <= bounds[1])
@@ -104,33 +130,36 @@ class Retrieval:
         rows = rows.sort_by(STAMP)
         return rows[ITEM].to_pylist(), rows[STAMP].cast(pa.int64()).to_numpy()
 
+    def _to_users(self, views: Mapping[str, Columns]) -> list[User]:
+        attributes, genre_count = self.schema.users, len(self.schema.items.genres)
+        stats, shares = views[user_stats.name], views[genre_preference.name]["shares"]
+        rows = zip(_to_histories(views[user_history.name]), rows_of(views[USER_PROFILE]), strict=True)
+        return [
+            User(
+                history=history,
+                event_count=stats["event_count"].item(at),
+                mean_rating=stats["mean_rating"].item(at),
+                last_time=stats["last_time"].item(at) if stats["event_count"].item(at) else NEVER,
+                genre_shares=shares[at] if len(shares[at]) else np.zeros(genre_count, np.float32),
+                values=np.array(attributes.values_of(profile), np.float32),
+                terms=np.array(attributes.known_terms_of(profile), np.int32),
+                features={f"{view}:{name}": views[view][name][at] for view, name in self._further},
+            )
+            for at, (history, profile) in enumerate(rows)
+        ]
 
-def rows_of(columns: Columns) -> Iterator[dict[str, Any]]:
-    return (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
 
-
-def to_user(schema: Schema, views: Mapping[str, Columns], at: int) -> User:
-    profile = {name: column[at] for name, column in views[USER_PROFILE].items()}
-    stats, shares = views[USER_STATS], views[GENRE_PREFERENCE]["shares"][at]
-    count, rating = stats["event_count"][at], stats["mean_rating"][at]
-    return User(
-        history=_to_history(views[USER_HISTORY], at),
-        event_count=count or 0,
-        mean_rating=math.nan if rating is None else rating,
-        last_time=stats["last_time"][at] if count else NEVER,
-        genre_shares=np.zeros(len(schema.items.genres), np.float32) if shares is None else shares,
-        values=np.array(schema.users.values_of(profile), np.float32),
-        terms=np.array(schema.users.known_terms_of(profile), np.int32),
-    )
-
-
-def _to_history(columns: Columns, at: int) -> History:
-    return NO_HISTORY if columns["items"][at] is None else History(*(columns[name][at] for name in History._fields))
+def _to_histories(columns: Columns) -> list[History]:
+    return list(map(History, *(columns[name] for name in History._fields)))
 
 
 def _to_trend(columns: Columns) -> Trend:
-    def filled(name: str, blank: Any) -> Array:
-        return np.array([blank if value is None else value for value in columns[name]], np.asarray(blank).dtype)
+    is_seen = np.fromiter(map(len, columns["counts"]), bool, len(columns["counts"]))
 
-    sums = (filled(name, np.zeros(len(HALF_LIVES))).reshape(-1, len(HALF_LIVES)) for name in Trend._fields[:3])
-    return Trend(*sums, filled("first_seen", NEVER), filled("last_seen", NEVER))  # type: ignore[call-arg]
+    def sums(name: str) -> Array:
+        matrix = np.zeros((len(is_seen), len(HALF_LIVES)))
+        matrix[is_seen] = np.concatenate([np.empty(0), *columns[name]]).reshape(-1, len(HALF_LIVES))
+        return matrix
+
+    first_seen, last_seen = (np.where(is_seen, columns[name], NEVER) for name in ("first_seen", "last_seen"))
+    return Trend(sums("counts"), sums("rating_sums"), sums("rating_counts"), first_seen, last_seen)

@@ -6,30 +6,27 @@ from typing import Any, cast
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
-import yaml
 from feast import FeatureStore, RepoConfig
+from feast.errors import FeastError
 from feast.types import from_feast_to_pyarrow_type
+from pydantic import ValidationError
 from tqdm import tqdm
 
 from shortlist.columns import ITEM, USER
 from shortlist.config.operations import StoreConfig
-from shortlist.errors import StoreError
-from shortlist.feature_repo.names import ITEM_VIEWS, SERVICE, USER_VIEWS
+from shortlist.errors import InputError, StoreError
+from shortlist.feature_repo.repository import STORE_FILE, read_store_file
+from shortlist.feature_repo.stores.backend import Backend, Record, digest
 from shortlist.feature_repo.stores.online import Layout, ReleaseOnlineStore
 from shortlist.feature_repo.stores.registry import MemoryRegistryStore, mend_registry_file
-from shortlist.feature_repo.stores.rows import Row, Rows
-from shortlist.feature_repo.template import STORE_FILE, TEMPLATE
-from shortlist.feature_repo.views import declare
+from shortlist.feature_repo.views import SERVICE, declare
 from shortlist.io.times import EPOCH, MICROSECOND
 from shortlist.release import Release
+from shortlist.request import describe_fault
+from shortlist.workspace import Workspace
 
-Columns = dict[str, list[Any]]
 SPOKEN_FOR = b"spoken_for:"  # the prefix of a user's row of the events that no sent event can be a copy of any more
 EARLIEST = EPOCH - timedelta(days=290 * 365)  # as far back as pandas, which Feast uses, can count
-
-
-def key_of(view: str) -> str:
-    return ITEM if view in ITEM_VIEWS else USER
 
 
 class Store:
@@ -37,21 +34,28 @@ class Store:
         """`settings` say where the online rows are. By default they are read from the workspace."""
         self.release = release
         self.schema = release.schema
-        repository, registry = yaml.safe_load((TEMPLATE / STORE_FILE).read_text()), release.features / "registry.db"
+        root, registry = Workspace.of(release).root, release.features / "registry.db"
+        repository = read_store_file(root)
         in_memory = f"{MemoryRegistryStore.__module__}.{MemoryRegistryStore.__name__}"
         repository["registry"] = {"path": str(registry), "registry_store_type": in_memory, "cache_ttl_seconds": 0}
         repository["online_store"]["settings"] = settings
-        self.feast = FeatureStore(str(release.features), RepoConfig(**repository, repo_path=release.features))
+        try:
+            self.feast = FeatureStore(str(release.features), RepoConfig(**repository, repo_path=release.features))
+        except (ValidationError, FeastError) as error:
+            fault = describe_fault(error.errors()[0]) if isinstance(error, ValidationError) else error
+            raise InputError(f"Feast refuses {root / 'feature_repo' / STORE_FILE}: {fault} Correct that.") from None
         self.feast.apply(list(declare(self.schema).values()))
         mend_registry_file(registry, self.feast.registry.proto())
-        service = self.feast.get_feature_service(SERVICE)
-        self.views = {own.name: self.feast.get_feature_view(own.name) for own in service.feature_view_projections}
+        names = [projection.name for projection in self.feast.get_feature_service(SERVICE).feature_view_projections]
+        self.views = {name: self.feast.get_feature_view(name) for name in names}
         self.layouts = {name: Layout.of(view) for name, view in self.views.items()}
+        self.keys = {name: view.entity_columns[0].name for name, view in self.views.items()}
+        self.user_views, self.item_views = ([name for name in names if self.keys[name] == key] for key in (USER, ITEM))
 
     @property
-    def rows(self) -> Rows:
+    def backend(self) -> Backend:
         provider: Any = self.feast.provider
-        return cast(ReleaseOnlineStore, provider.online_store).rows(self.feast.config)
+        return cast(ReleaseOnlineStore, provider.online_store).backend(self.feast.config)
 
     def arrow_schema(self, view: str) -> pa.Schema:
         return pa.schema({field.name: from_feast_to_pyarrow_type(field.dtype) for field in self.views[view].features})
@@ -65,15 +69,16 @@ class Store:
             feast.provider.materialize_single_feature_view(
                 feast.config, self.views[view], EARLIEST, end, feast.registry, feast.project, silent
             )
-            keys = ds.dataset(self.release.features / view).to_table([key_of(view)]).column(0)
-            expected, found = pc.count_distinct(keys).as_py(), self.rows.count(layout.prefix)
+            keys = ds.dataset(self.release.features / view).to_table([self.keys[view]]).column(0)
+            expected, found = pc.count_distinct(keys).as_py(), self.backend.count(layout.prefix)
             if found < expected:
                 raise StoreError(f"The online store holds {found:,} of the {expected:,} keys of {view}. Try again.")
 
-    def deletions(self, user: bytes) -> list[Row]:
-        """Rows that delete the user with this digest, and keep any row of the Parquet from coming back."""
-        prefixes, stamp = (
-            [*(self.layouts[view].prefix for view in USER_VIEWS), SPOKEN_FOR],
-            self.release.basis.last_stamp,
-        )
-        return [Row(prefix + user, stamp + 1, None) for prefix in prefixes]
+    def deletions(self, user: bytes) -> list[Record]:
+        """Records that delete the user with this digest, and keep any row of the Parquet from coming back."""
+        prefixes = [*(self.layouts[view].prefix for view in self.user_views), SPOKEN_FOR]
+        return [Record(prefix + user, self.release.basis.last_stamp + 1, None) for prefix in prefixes]
+
+    def spoken_for(self, user: str) -> bytes:
+        (found,) = self.backend.read([SPOKEN_FOR + digest(user)])
+        return found[1] if found else b""

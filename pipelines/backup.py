@@ -10,14 +10,14 @@ from typing import NamedTuple
 from shortlist.config import CONFIG_FILE, load_config
 from shortlist.database import copy_database, files_of
 from shortlist.errors import InputError, StoreError
-from shortlist.feature_repo.stores.rows import open_rows
+from shortlist.feature_repo.erasure import discard, erase_everywhere
+from shortlist.feature_repo.journal import Journal, erasures_in
+from shortlist.feature_repo.stores.online import open_backend
+from shortlist.feature_repo.writer import Writer
 from shortlist.files import replacing, take_lock
 from shortlist.pipelines.ingest.ingest import input_files
 from shortlist.plugins import files_in
 from shortlist.release import Release
-from shortlist.serving.erasure import discard, erase_everywhere
-from shortlist.serving.journal import Journal, erasures_in
-from shortlist.serving.live import LiveFeatures
 from shortlist.workspace import JOURNAL_LOCK, TRAIN_LOCK, WRITE_LOCK, Workspace
 
 MARK = "shortlist-backup.txt"  # holds the journal's identity, so that no backup overwrites anything but its own
@@ -113,7 +113,7 @@ def _put_back(source: Workspace, home: Workspace) -> Path | None:
             discard(release, settings)
         elif settings.redis_url:
             with contextlib.suppress(StoreError):  # or else the server will find that the rows follow another journal
-                open_rows(release, settings).clear()
+                open_backend(release, settings).clear()
     return replaced if replaced.exists() else None
 
 
@@ -128,7 +128,7 @@ def _bring_up(home: Workspace) -> int:
             erase_everywhere(home, journal, settings, erasures)
         if served := home.served():
             home.mark_prepared(served)
-            LiveFeatures(served, journal, settings).catch_up()
+            Writer(served, settings, journal).apply_journal()
     return len(erasures)
 
 

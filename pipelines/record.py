@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from shortlist.clock import now
 from shortlist.errors import InputError
+from shortlist.feature_repo.journal import Receipt
 from shortlist.io.events import NO_USER, clean_events
 from shortlist.io.files import table_files
 from shortlist.io.output import table_writer
 from shortlist.io.tables import naming_file, read_batches, read_rows
 from shortlist.pipelines.ingest.set_aside import SET_ASIDE_SCHEMA, SetAside
 from shortlist.progress import say
-from shortlist.serving.answers import Receipt
 from shortlist.serving.recommender import Recommender
 from shortlist.serving.writes import ignored_columns
 
@@ -45,7 +45,7 @@ def record_file(recommender: Recommender, path: Path) -> Receipt:
         say(f"Set aside {account.summary()}: see {report}")
     else:
         report.unlink()
-    return Receipt(sum(own.recorded for own in receipts), sum(own.duplicates for own in receipts), tuple(ignored))
+    return Receipt(sum(one.recorded for one in receipts), sum(one.duplicates for one in receipts), tuple(ignored))
 
 
 def update_from_file(recommender: Recommender, kind: Literal["items", "users"], path: Path) -> int:

@@ -4,27 +4,31 @@ from pathlib import Path
 
 from shortlist.config import OPERATIONAL, load_config
 from shortlist.errors import OutdatedError, ReleaseError
+from shortlist.feature_repo.erasure import discard
 from shortlist.pipelines.prepare.prepare import prepare_again, training_lock
-from shortlist.pipelines.train import Run, build
+from shortlist.pipelines.train import build
 from shortlist.progress import Stages, say
 from shortlist.release import Release
-from shortlist.serving.erasure import discard
-from shortlist.serving.releases import check
+from shortlist.serving.promotion import check
 from shortlist.workspace import WRITE_LOCK, Workspace
 
 
 def upgrade(workspace: str | Path = ".") -> dict[str, str]:
-    """Returns the id of each release that was rebuilt, with that of the one that has taken its place."""
+    """Returns the id of each release that was rebuilt, with that of the one that has taken its place.
+
+    Args:
+        workspace: The folder with shortlist.toml.
+    """
     home, replaced = Workspace(workspace), {}
     settings = load_config(home.root)
     with training_lock(home, settings):
         for old in filter(_is_outdated, home.releases()):
             say(f"Rebuilding release {old.id}")
             config = old.config.model_copy(update={name: getattr(settings, name) for name in OPERATIONAL})
-            live = build(Run(prepare_again(home, old, config)), None, Stages())
-            replaced[old.id] = live.release.id
+            writer = build(prepare_again(home, old, config), None, Stages())
+            replaced[old.id] = writer.release.id
             with home.lock(WRITE_LOCK):
-                live.catch_up()
+                writer.apply_journal()
                 home.set_promotions([replaced.get(name, name) for name in home.promotions()])
                 discard(old, settings.store)
     return replaced

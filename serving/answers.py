@@ -46,7 +46,7 @@ class Trace:
     """How the funnel came to a list."""
 
     history: list[Mention]  # the latest events, newest first
-    routes: dict[str, list[Mention]]  # the head of each route's nominations
+    routes: dict[str, list[Mention]]  # the first of each route's nominations
     candidates: int
     removed: list[Removal]
 
@@ -71,12 +71,6 @@ class Answer(list[Recommendation]):
         ]
         reply = {"release": self.release, "request_id": self.request_id, "source": self.source, "items": items}
         return reply | {"trace": asdict(self.trace)} if self.trace else reply
-
-
-class Receipt(NamedTuple):
-    recorded: int
-    duplicates: int  # their event id was known, or they date from before their user's erasure
-    ignored: tuple[str, ...] = ()  # columns that mean nothing to the release, and were not kept
 
 
 @dataclass(frozen=True, slots=True)

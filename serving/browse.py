@@ -7,19 +7,33 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from shortlist.arrays import Array
-from shortlist.catalogue import ALL_TIME, UNKNOWN_ITEM, Catalogue
+from shortlist.catalogue import ALL_TIME, UNKNOWN_ITEM
 from shortlist.columns import TITLE, USER
-from shortlist.feature_repo.names import ITEM_PROFILE, USER_PROFILE, USER_STATS
-from shortlist.feature_repo.retrieval import Retrieval, rows_of
+from shortlist.errors import InputError
+from shortlist.feature_repo.retrieval import Retrieval
+from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE
+from shortlist.feature_repo.views.user_stats import user_stats
+from shortlist.request import Request
 from shortlist.serving.answers import Listing, SampledUser
+from shortlist.serving.loaded_release import LoadedRelease
 
+MAX_LISTED, MAX_SEARCH = 200, 200  # results, and characters in a search over HTTP
 SAMPLED_FROM = 10_000
 SLOWEST_TREND = ALL_TIME - 1
 
 
-def search_items(retrieval: Retrieval, catalogue: Catalogue, among: Array, text: str, count: int) -> list[Listing]:
-    """It may read every title, so it takes no lock: a catalogue only grows, and the codes `among` stay valid."""
+def checked_limit(limit: int) -> int:
+    if isinstance(limit, bool) or not hasattr(limit, "__index__") or not 1 <= limit <= MAX_LISTED:
+        raise InputError(f"`limit` must be a whole number from 1 to {MAX_LISTED}, not {limit!r}.")
+    return limit
+
+
+def search_items(loaded: LoadedRelease, text: str, limit: int) -> list[Listing]:
+    """It may read every title, so it does that without the lock: a catalogue only grows, and codes stay valid."""
+    count = checked_limit(limit)
+    with loaded.reader.lock:
+        loaded.health.sync()
+        catalogue, among = loaded.catalogue, np.flatnonzero(loaded.query(Request()).allowed)
     words = text.casefold().split()
 
     def matches(code: int) -> bool:
@@ -29,16 +43,16 @@ def search_items(retrieval: Retrieval, catalogue: Catalogue, among: Array, text:
     is_the_id = among == catalogue.codes.get(text.strip(), UNKNOWN_ITEM)
     best_first = among[np.lexsort((-catalogue.heat[among, SLOWEST_TREND], ~is_the_id))].tolist()
     ids = [catalogue.ids[code] for code in islice(filter(matches, best_first), count)]
-    profiles, columns = rows_of(retrieval.fetch([ITEM_PROFILE], ids)[ITEM_PROFILE]), catalogue.attributes.columns
+    profiles, columns = loaded.reader.retrieval.profiles(ITEM_PROFILE, ids), catalogue.attributes.columns
     return [Listing(item, row[TITLE], _attributes(row, columns)) for item, row in zip(ids, profiles, strict=True)]
 
 
 def sample_users(retrieval: Retrieval, count: int) -> list[SampledUser]:
     """The same ones every time. Feature rows lie in the order of a hash of the id, so the first are a fair sample."""
-    rows = ds.dataset(retrieval.store.release.features / USER_STATS).head(SAMPLED_FROM, columns=[USER])
+    rows = ds.dataset(retrieval.store.release.features / user_stats.name).head(SAMPLED_FROM, columns=[USER])
     ids = pc.unique(rows[USER])[:count].to_pylist()
-    found = retrieval.fetch([USER_STATS, USER_PROFILE], ids)
-    users = zip(ids, found[USER_STATS]["event_count"], rows_of(found[USER_PROFILE]), strict=True)
+    counts = retrieval.fetch([user_stats.name], ids)[user_stats.name]["event_count"].tolist()
+    users = zip(ids, counts, retrieval.profiles(USER_PROFILE, ids), strict=True)
     columns = retrieval.schema.users.columns
     return [SampledUser(user, events, _attributes(row, columns)) for user, events, row in users if events]
 

@@ -18,15 +18,15 @@ from shortlist.feature_repo.copies import lacking_from
 from shortlist.io.database import connect, parquet_relation
 from shortlist.io.events import EVENT_SCHEMA, without_impressions
 from shortlist.log_files import EVENTS, RECORDED
-from shortlist.metrics import Interval, bootstrap
-from shortlist.release import Release, Trial
+from shortlist.metrics import Interval
+from shortlist.release import Backtest, Release
 
 SAMPLED_EVENTS = 500_000  # of a larger log, the same share of the users is compared
 LEAST_EVENTS = 0.75  # of the served release's distinct ones
 MOST_LOST = 0.1  # of the served release's events, in the period that the new export covers
 NEWEST_SHARE, LEAST_COMPARED = 0.005, 20  # the served release's newest events, of which most must still be there
 MOST_DOUBLED = 0.3  # the share of events with a second row, beyond the served release's
-NEARLY_THE_SAME_LOG = 0.02  # too few new events for a trial, and so few that the two test parts mostly overlap
+NEARLY_THE_SAME_LOG = 0.02  # too few new events for a backtest, and so few that the two test parts mostly overlap
 TOLERATED_LOSS = 0.03  # of the served release's NDCG, where the settings have changed
 CHANCE_LOSS = 0.25  # and where they have not
 LEAST_PREDICTABLE = 0.25  # the NDCG on the new events, over the lower bound of that on the served release's test
@@ -37,14 +37,14 @@ def objections(release: Release, served: Release) -> list[str]:
     if comparison := _comparison(release, served):
         difference, ndcg = comparison
         tolerated = CHANCE_LOSS if served.basis.settings in ("", release.basis.settings) else TOLERATED_LOSS
-        if difference.high < 0 and difference.mean < -tolerated * ndcg:
+        if difference.finding == "worse" and difference.mean < -tolerated * ndcg:
             found.append(
                 f"its NDCG@10 is {ndcg + difference.mean:.4f} against {ndcg:.4f} for {served.id}, on events that "
                 f"neither was fitted on (difference {difference.low:+.4f} to {difference.high:+.4f})"
             )
-    trial = release.read(Trial)
-    if trial.against == served.id and trial.difference:
-        best, usual = trial.served_ndcg + max(trial.difference.mean, 0), _test_ndcg(served)["low"]
+    backtest = release.read(Backtest)
+    if backtest.against == served.id and backtest.difference:
+        best, usual = backtest.served_ndcg + max(backtest.difference.mean, 0), served.report.ndcg.low
         if best < LEAST_PREDICTABLE * usual:
             found.append(f"neither release predicts its new events (NDCG@10 {best:.4f}): are their ids mixed up?")
     return found
@@ -112,12 +112,8 @@ def _sample(release: Release, stride: int) -> Sample:
 
 def _is_a_correction(release: Release, served: Release) -> bool:
     """Where two logs disagree, the one that is far easier to predict is the sound one."""
-    new, old = _test_ndcg(release), _test_ndcg(served)
-    return _same_task(release, served) and new["low"] > old["high"] and new["mean"] > 2 * old["mean"]
-
-
-def _test_ndcg(release: Release) -> dict[str, float]:
-    return dict(release.report["test"]["next_click"]["lists"]["served"]["ndcg"])
+    new, old = release.report.ndcg, served.report.ndcg
+    return _same_task(release, served) and new.low > old.high and new.mean > 2 * old.mean
 
 
 def _same_task(release: Release, served: Release) -> bool:
@@ -127,11 +123,11 @@ def _same_task(release: Release, served: Release) -> bool:
 def _comparison(release: Release, served: Release) -> tuple[Interval, float] | None:
     """The gain in NDCG@10 over the served release, and the latter's own figure, by the best evidence there is."""
     new, old = np.load(release.gains_file), np.load(served.gains_file)
-    if release.report["test_set"] == served.report["test_set"]:
-        return bootstrap(new - old), float(old.mean())
-    trial = release.read(Trial)
-    if trial.difference and trial.against == served.id:
-        return trial.difference, trial.served_ndcg
+    if paired := release.gain_over(served):
+        return paired, float(old.mean())
+    backtest = release.read(Backtest)
+    if backtest.difference and backtest.against == served.id:
+        return backtest.difference, backtest.served_ndcg
     if _same_task(release, served) and abs(release.basis.events / served.basis.events - 1) < NEARLY_THE_SAME_LOG:
         mean, margin = new.mean() - old.mean(), 1.96 * np.sqrt(new.var() / len(new) + old.var() / len(old))
         return Interval(mean, mean - margin, mean + margin), float(old.mean())

@@ -10,8 +10,9 @@ from shortlist.clock import now
 from shortlist.database import Database
 from shortlist.errors import StoreError
 from shortlist.forks import now_and_after_forks
+from shortlist.request import Request
 from shortlist.serving.answers import Answer
-from shortlist.serving.outage import RETRY_SECONDS
+from shortlist.serving.health import RETRY_SECONDS
 from shortlist.workspace import Workspace
 
 SCHEMA = """
@@ -38,10 +39,10 @@ class ServedLists:
         self._unwritten: deque[tuple[object, ...]] = deque(maxlen=MOST_UNWRITTEN)
         self._lock, self._next_try = threading.Lock(), 0.0
 
-    def add(self, user_id: str | None, answer: Answer) -> None:
+    def add(self, request: Request, answer: Answer) -> None:
         """No answer waits for this log, or fails with it. What cannot be written now goes in with a later list."""
         lists = json.dumps([entry.item_id for entry in answer]), json.dumps([entry.score for entry in answer])
-        row = answer.request_id, now(), answer.release, answer.source, user_id, *lists
+        row = answer.request_id, now(), answer.release, answer.source, request.user_id, *lists
         with self._lock:
             self._unwritten.append(row)
             if time.monotonic() < self._next_try:

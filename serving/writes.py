@@ -2,7 +2,7 @@
 
 import difflib
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
@@ -14,16 +14,15 @@ from shortlist.columns import EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQU
 from shortlist.config import Config
 from shortlist.config.inputs import AttributesConfig, EventsConfig
 from shortlist.errors import InputError
-from shortlist.feature_repo.names import ITEM_PROFILE, USER_PROFILE
-from shortlist.feature_repo.retrieval import Retrieval, rows_of
+from shortlist.feature_repo.journal import Change
+from shortlist.feature_repo.store import Store
+from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE
 from shortlist.io.attributes import HIDDEN, attribute_fields, clean_attributes
 from shortlist.io.events import clean_events
 from shortlist.io.names import find_column, listing, name_key, quoted
 from shortlist.io.tables import to_arrow
-from shortlist.serving.fresh import changed_profile
-from shortlist.serving.journal import Change
-from shortlist.serving.limits import MAX_VALUES
 
+MAX_VALUES = 256  # in one attribute: every item pays in memory for the one that has most
 log = logging.getLogger("shortlist")
 
 
@@ -50,15 +49,15 @@ def checked_events(source: Any, config: Config) -> Checked:
 
 def ignored_columns(table: pa.Table, config: EventsConfig) -> tuple[str, ...]:
     """The columns that no event keeps. One that looks meant for a field that its row lacks is an error."""
-    own_names = {USER: config.user, ITEM: config.item, TIME: config.time, RATING: config.rating}
-    own_names |= {EVENT_TYPE: config.type, QUANTITY: config.quantity}
+    users_names = {USER: config.user, ITEM: config.item, TIME: config.time, RATING: config.rating}
+    users_names |= {EVENT_TYPE: config.type, QUANTITY: config.quantity}
     names = table.column_names
-    read = {field: find_column(names, own, field) for field, own in own_names.items()}
+    read = {field: find_column(names, name, field) for field, name in users_names.items()}
     read |= {field: field if field in names else None for field in (EVENT_ID, REQUEST_ID)}
     kept = {*read.values(), find_column(names, config.time_of_day)}
     ignored = tuple(name for name in names if name not in kept)
     for name in ignored:
-        spellings = {name_key(word): field for field in read for word in (field, own_names.get(field)) if word}
+        spellings = {name_key(word): field for field in read for word in (field, users_names.get(field)) if word}
         for close in difflib.get_close_matches(name_key(name), spellings, n=1, cutoff=0.8):
             column = read[spellings[close]]
             lacking = pc.is_null(table[column]) if column else True
@@ -68,10 +67,10 @@ def ignored_columns(table: pa.Table, config: EventsConfig) -> tuple[str, ...]:
     return ignored
 
 
-def profile_changes(source: Any, kind: Literal["item", "user"], retrieval: Retrieval, config: Config) -> list[Change]:
+def profile_changes(source: Any, kind: Literal["item", "user"], store: Store, config: Config) -> list[Change]:
     """A table may have spare columns, as an export does. A dict names only what it changes, so all of it must fit."""
     view, key, settings = (ITEM_PROFILE, ITEM, config.items) if kind == "item" else (USER_PROFILE, USER, config.users)
-    schema, settings = retrieval.store.arrow_schema(view), settings or AttributesConfig()
+    schema, settings = store.arrow_schema(view), settings or AttributesConfig()
     are_dicts = isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source)
     changes: list[Change] = []
     for part in [list(same) for _, same in groupby(source, frozenset)] if are_dicts else [source]:
@@ -93,20 +92,7 @@ def profile_changes(source: Any, kind: Literal["item", "user"], retrieval: Retri
 
 
 def _spare_columns(columns: list[str], attributes: list[str], key: str, settings: AttributesConfig) -> list[str]:
-    own_names = {field.name: name for name, field in attribute_fields(settings).items()}
-    own_names |= {key: settings.id or key, TITLE: settings.title or TITLE}
-    read = {find_column(columns, own_names.get(name), name) for name in (key, *attributes)}
+    users_names = {field.name: name for name, field in attribute_fields(settings).items()}
+    users_names |= {key: settings.id or key, TITLE: settings.title or TITLE}
+    read = {find_column(columns, users_names.get(name), name) for name in (key, *attributes)}
     return [name for name in columns if name not in read]
-
-
-def effective(changes: list[Change], kind: Literal["item", "user"], retrieval: Retrieval) -> Iterator[Change]:
-    """Without those that change nothing, so that a nightly stock list does not swell the journal."""
-    view = ITEM_PROFILE if kind == "item" else USER_PROFILE
-    ids, schema = list(dict.fromkeys(change.entity for change in changes)), retrieval.store.arrow_schema(view)
-    profiles = dict(zip(ids, rows_of(retrieval.fetch([view], ids)[view]), strict=True))
-    for entity, attributes, *_ in changes:
-        before, profiles[entity] = profiles[entity], changed_profile(profiles[entity], attributes, schema)
-        flags = {name: bool(before[name]) for name in ("listed", "hidden") if name in before}
-        if before | flags != profiles[entity] | {name: bool(profiles[entity][name]) for name in flags}:
-            previous = {name: before[name] for name in attributes if name != HIDDEN} if before["listed"] else None
-            yield Change(entity, attributes, previous)

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -27,6 +28,11 @@ def save_arrays(folder: Path, arrays: Mapping[str, Array]) -> None:
 def load_arrays(folder: Path) -> dict[str, Array]:
     """Memory-mapped, so that all workers share one copy."""
     return {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in sorted(folder.glob("*.npy"))}
+
+
+def link_folder(source: Path, target: Path) -> None:
+    """A copy that takes no room, of files that never change."""
+    shutil.copytree(source, target, copy_function=lambda old, new: Path(new).hardlink_to(old))
 
 
 def checksum(path: Path) -> str:

@@ -1,23 +1,23 @@
 """One request from end to end: recall -> matrix -> trees -> rules. Training replays exactly these steps."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
 from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask
-from shortlist.attributes import Schema
 from shortlist.catalogue import EVENT_COUNT, NEVER, Catalogue
+from shortlist.clock import Clock
 from shortlist.config import Config
+from shortlist.model import Model
 from shortlist.query import Query, User, recent_positives
-from shortlist.ranking.binding import load_trees
 from shortlist.ranking.matrix import Assembler
 from shortlist.recall.fusion import Candidates
 from shortlist.recall.popularity import Popularity
 from shortlist.recall.registry import load_recall
-from shortlist.release import Order, Release
+from shortlist.request import Request
 from shortlist.rules.variety import Variety
 
 
@@ -48,15 +48,11 @@ class Laps:
 
 
 class Funnel:
-    def __init__(
-        self, config: Config, schema: Schema, routes: Path, ranker: Release | None = None, order: Order = "ranker"
-    ) -> None:
-        """`ranker` is the release whose trees to use. Without one, the funnel ends with the matrix."""
-        self.config = config
-        self.recall = load_recall(config.recall, routes)
-        self.assemble = Assembler(config.ranker.features, schema, self.recall.routes)
-        self.trees = load_trees(ranker, self.assemble.names) if ranker else None
-        self.order = order
+    def __init__(self, model: Model) -> None:
+        self.model, self.order = model, model.decisions.order
+        self.recall = load_recall(model.config.recall, model.routes)
+        self.assemble = Assembler(model.config.ranker.features, model.schema, self.recall.routes)
+        self.trees = model.ranker.bind(self.assemble.names) if model.ranker else None
         self.popularity = [route.name for route in self.recall.routes].index(Popularity.name)
 
     def rank(self, query: Query, count: int, variety: Variety, laps: Laps | None = None) -> Ranked:
@@ -75,6 +71,22 @@ class Funnel:
             laps.trees += scored - assembled
             laps.rules += perf_counter() - scored
         return Ranked(places, final, candidates, matrix, scores)
+
+    def pages(self, query: Query, variety: Variety, laps: Laps | None = None) -> list[Ranked]:
+        """Ranks until the request has its items, each further run without the candidates of those before."""
+        count, pages = query.request.offset + query.request.k, []
+        while True:
+            pages.append(ranked := self.rank(query, count, variety, laps))
+            count -= len(ranked.places)
+            if not len(ranked.places) or count <= 0:
+                return pages
+            query = replace(query, allowed=query.allowed.copy(), memo={})
+            query.allowed[ranked.candidates.items] = False
+
+    def popular(self, query: Query, count: int) -> tuple[Codes, Array]:
+        """Items and scores by popularity alone."""
+        items = self.recall.routes[self.popularity].nominate(query, count)
+        return items, scores_by_rank(np.arange(len(items)))
 
     def score(self, query: Query, items: Codes) -> Ranked:
         """Scores the caller's items, in the order given.
@@ -107,6 +119,16 @@ class Funnel:
         return scores_by_rank(ranks if places is None else ranks[places])
 
 
+def joined(pages: Sequence[Ranked]) -> tuple[Codes, Array]:
+    """The items and scores of consecutive runs, the scores falling throughout."""
+    if len(pages) == 1:
+        return pages[0].items, pages[0].scores
+    scores = pages[0].scores
+    for page in pages[1:]:
+        scores = np.concatenate([scores, page.scores * scores[-1]])
+    return np.concatenate([page.items for page in pages]), scores
+
+
 def scores_by_rank(ranks: Array) -> Array:
     """For an order that comes without scores of its own."""
     scores: Array = 10 / (11 + ranks)
@@ -114,9 +136,26 @@ def scores_by_rank(ranks: Array) -> Array:
 
 
 def make_query(
-    config: Config, user: User, catalogue: Catalogue, time: int | None = None, allowed: Mask | None = None
+    config: Config,
+    request: Request,
+    user: User,
+    catalogue: Catalogue,
+    allowed: Mask | None = None,
+    clock: Clock | None = None,
 ) -> Query:
-    """`time` defaults to the newest event known. Items that the user has seen are ruled out unless repeats are on."""
+    """A request with its features. Items that the user has seen are ruled out unless repeats are on.
+
+    Args:
+        config: The release's settings.
+        request: Its time defaults to that of the newest event known.
+        user: The features of the request's user or visitor.
+        catalogue: Those of the items.
+        allowed: What the rules leave of the catalogue; by default, all that is on offer.
+        clock: Turns the request's time into that of the features. A replayed request's is that already.
+    """
+    time = request.timestamp
+    if clock and time is not None:
+        time = int(clock.reading(np.array([time]))[0])
     allowed = catalogue.available.copy() if allowed is None else catalogue.available & allowed
     if not config.events.repeats:
         allowed[user.history.items] = False
@@ -124,7 +163,7 @@ def make_query(
         time = None if user.last_time == NEVER else user.last_time
     together = config.split.ties_together
     now = catalogue.newest if time is None else time
-    return Query(user, recent_positives(user.history, together), catalogue, now, allowed, {}, together)
+    return Query(user, recent_positives(user.history, together), catalogue, now, allowed, {}, together, request)
 
 
 def arrange(scores: Array, genres: Array, count: int, variety: Variety) -> tuple[Array, Array]:

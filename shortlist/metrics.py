@@ -1,30 +1,31 @@
 """Measures of ranked lists and of scored rows."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from shortlist.arrays import Array, Mask
 
+Finding = Literal["better", "worse", "unclear"]
 K = 10
 DISCOUNTS = 1 / np.log2(np.arange(K) + 2)
 _IDEAL = np.concatenate([[1], np.cumsum(DISCOUNTS)])
 
 
-def ideal_gain(wanted: int | Array) -> Array:
-    gain: Array = _IDEAL[np.minimum(wanted, K)]
+def ideal_gain(label_counts: int | Array) -> Array:
+    gain: Array = _IDEAL[np.minimum(label_counts, K)]
     return gain
 
 
-def ndcg(hits: Mask, wanted: Array) -> Array:
-    """NDCG@10 of each request. `hits` has a row a request, in list order; `wanted` counts each one's positives."""
+def ndcg(hits: Mask, label_counts: Array) -> Array:
+    """NDCG@10 of each request. `hits` has a row a request, in list order; `label_counts`, each one's positives."""
     top = hits[:, :K]
-    gains: Array = top @ DISCOUNTS[: top.shape[1]] / ideal_gain(wanted)
+    gains: Array = top @ DISCOUNTS[: top.shape[1]] / ideal_gain(label_counts)
     return gains
 
 
-def recall(hits: Mask, wanted: Array) -> Array:
-    shares: Array = hits.sum(axis=1) / wanted
+def recall(hits: Mask, label_counts: Array) -> Array:
+    shares: Array = hits.sum(axis=1) / label_counts
     return shares
 
 
@@ -52,6 +53,11 @@ class Interval(NamedTuple):
     mean: float
     low: float
     high: float
+
+    @property
+    def finding(self) -> Finding:
+        """Of a difference, B less A. B is better or worse only where the interval leaves out zero."""
+        return "better" if self.low > 0 else "worse" if self.high < 0 else "unclear"
 
 
 def standard_error(values: Array, users: Array) -> float:

@@ -43,9 +43,9 @@ def find_class(name: str, built_in: Mapping[str, type], base: type, setting: str
     found = getattr(loaded, attribute, None)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{named}, but {module} has no such subclass of {base.__module__}.{base.__name__}.")
-    lacking = [own for own in base.__annotations__ if not hasattr(found, own)]
+    lacking = [member for member in base.__annotations__ if not hasattr(found, member)]
     if lacking := [*lacking, *sorted(getattr(found, "__abstractmethods__", ()))]:
-        raise InputError(f"{named}, which must also define {', '.join(f'`{own}`' for own in lacking)}.")
+        raise InputError(f"{named}, which must also define {', '.join(f'`{member}`' for member in lacking)}.")
     return found
 
 

@@ -1,15 +1,16 @@
-"""One request, as the funnel sees it: a user's features, the items' features, and a moment."""
+"""A request as the funnel sees it: with its user's features, the items' features, and a moment."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shortlist.arrays import HOUR, Array, Codes, Floats, Mask, Times
+from shortlist.catalogue import Catalogue
 from shortlist.kernels import kernel
-
-if TYPE_CHECKING:
-    from shortlist.catalogue import Catalogue
+from shortlist.request import Request
 
 RECENT_EVENTS = 50
 PAST_EVENTS = 200
@@ -29,7 +30,7 @@ class History(NamedTuple):
 
 
 class User(NamedTuple):
-    """The four user views, as arrays."""
+    """The user views, as arrays."""
 
     history: History
     event_count: int
@@ -38,6 +39,7 @@ class User(NamedTuple):
     genre_shares: Floats
     values: Floats  # the profile's numbers, then its category codes
     terms: Codes  # the profile's terms
+    features: Mapping[str, Any] = MappingProxyType({})  # those of any further view, by `view:field`
 
     def without_profile(self) -> "User":
         return self._replace(values=np.full_like(self.values, np.nan), terms=self.terms[:0])
@@ -57,11 +59,12 @@ class Recent(NamedTuple):
 class Query:
     user: User
     recent: Recent
-    catalogue: "Catalogue"
+    catalogue: Catalogue
     now: int
     allowed: Mask  # over the catalogue: what this request may be given
     memo: dict[str, Any] = field(default_factory=dict)  # what a route keeps between nominating and describing
     ties_together: bool = True
+    request: Request = field(default_factory=Request)  # what was asked
 
     @property
     def starts_visit(self) -> bool:

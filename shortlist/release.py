@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from shortlist.attributes import Schema
@@ -15,13 +16,13 @@ from shortlist.clock import Clock
 from shortlist.config import Config
 from shortlist.errors import OutdatedError, ReleaseError
 from shortlist.files import checksum, flush, replacing
-from shortlist.metrics import Interval
+from shortlist.metrics import Interval, bootstrap
 from shortlist.plugins import read_copies, source_of
+from shortlist.report import Report
 
 FORMAT = 2
 UNSEALED = ("features", "log", "work", "manifest.json")  # erasures and fresh events change the first two
 
-Order = Literal["ranker", "recall", "popularity"]
 Document = TypeVar("Document", bound=BaseModel)
 
 
@@ -39,15 +40,7 @@ class Basis(BaseModel):
     counts_every_event: bool = True  # as format 1 did: impressions, one user's repeats, and copies of exported events
 
 
-class Decisions(BaseModel):
-    """What was settled on the valid part, once the ranker was fitted."""
-
-    order: Order = "ranker"
-    variety: float = 0
-    max_genre_run: int = 0
-
-
-class Trial(BaseModel):
+class Backtest(BaseModel):
     """NDCG@10 beside the release that was served, on events later than either was fitted on."""
 
     against: str | None = None
@@ -106,10 +99,6 @@ class Release:
         return self.folder / "item_index.parquet"
 
     @property
-    def report_file(self) -> Path:
-        return self.folder / "report.json"
-
-    @property
     def report_page(self) -> Path:
         return self.folder / "report.html"
 
@@ -119,8 +108,8 @@ class Release:
         return self.folder / "test_gains.npy"
 
     @property
-    def report(self) -> dict[str, Any]:
-        return dict(json.loads(self.report_file.read_bytes()))
+    def report(self) -> Report:
+        return self.read(Report)
 
     @property
     def manifest_file(self) -> Path:
@@ -152,7 +141,13 @@ class Release:
 
     def write(self, document: BaseModel) -> None:
         with replacing(self._file_of(type(document))) as draft:
-            draft.write_text(document.model_dump_json(indent=2) + "\n", "utf-8")
+            draft.write_text(document.model_dump_json(indent=2, by_alias=True) + "\n", "utf-8")
+
+    def gain_over(self, other: "Release") -> Interval | None:
+        """The paired difference in NDCG@10, if both were tested on the same requests."""
+        if self.report.test_set != other.report.test_set:
+            return None
+        return bootstrap(np.load(self.gains_file) - np.load(other.gains_file))
 
     def seal(self, definitions: Mapping[str, Any], seconds: Mapping[str, float]) -> None:
         """The manifest comes last, so a folder without one is unfinished, whatever else it holds."""
@@ -220,4 +215,4 @@ class Release:
         )
 
     def _file_of(self, kind: type[BaseModel]) -> Path:
-        return self.folder / f"{kind.__name__.lower()}.json"
+        return self.folder / ("trial.json" if kind is Backtest else f"{kind.__name__.lower()}.json")

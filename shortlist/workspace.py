@@ -36,7 +36,8 @@ class Workspace:
 
     @classmethod
     def of(cls, release: Release) -> "Workspace":
-        return cls(release.folder.parents[2])
+        """Also of the scratch releases that a training run makes inside its own."""
+        return cls(next(folder.parents[1] for folder in release.folder.parents if folder.name == "releases"))
 
     def releases(self) -> list[Release]:
         """Oldest first, unfinished ones too."""

@@ -1,12 +1,16 @@
 """The insides of a training run, for tests that compare one run with another."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow.parquet as pq
 
 from shortlist.config import load_config
 from shortlist.files import checksum, load_arrays
+from shortlist.pipelines.examples.write import write_examples
+from shortlist.pipelines.fit.tune import tune_recall
 from shortlist.pipelines.prepare.prepare import prepare
-from shortlist.pipelines.train import Run
+from shortlist.pipelines.run import Run
 from shortlist.workspace import Workspace
 
 
@@ -16,9 +20,10 @@ def prepared_in(folder, settings):
 
 def replayed_in(folder, settings):
     """A run that has written its train and valid examples, and those."""
-    run = Run(prepared_in(folder, settings))
-    run.adapt_recall()
-    return run, run.replay()
+    run = Run.start(prepared_in(folder, settings))
+    run = replace(run, config=run.config.with_recall(tune_recall(run)))
+    parts = {"train": run.split.examples, "valid": [run.split.stopping]}
+    return run, [write_examples(run, run.config, folds, name) for name, folds in parts.items()]
 
 
 def rows_in(examples):
@@ -38,6 +43,6 @@ def trees_of(release):
 def learnt_by(release):
     """All that a release has learnt and measured, in a form that `==` compares."""
     routes = {path.relative_to(release.routes): checksum(path) for path in release.routes.rglob("*.npy")}
-    report = release.report
+    report = release.report.model_dump()
     del report["ranker"]["curves"]  # LightGBM sums its metric thread by thread, so their last digits vary
     return {"trees": trees_of(release), "routes": routes, "report": report}

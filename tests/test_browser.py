@@ -10,10 +10,10 @@ import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
 from shortlist import Recommender
+from shortlist.feature_repo.journal import Journal
 from shortlist.pipelines.report.page import render
 from shortlist.serving.http.access import Access
 from shortlist.serving.http.app import create_app
-from shortlist.serving.journal import Journal
 from shortlist.workspace import Workspace
 
 MARKUP = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
@@ -173,9 +173,9 @@ def test_the_page_asks_for_the_read_key(page, shop):
 
 def test_the_report_stands_alone_keeps_text_as_text_and_fits_a_phone(page, trained, tmp_path):
     report, name = Workspace(trained).served().report, "genre.<script>ran=1</script> $5 to $_^ 映画"
-    report["ranker"]["gain"][name] = 1
-    report["settings"]["events"]["path"] = f"{MARKUP}{UNBROKEN}"
-    report["dropped_routes"] = [MARKUP]
+    report.ranker.gain[name] = 1
+    report.settings["events"]["path"] = f"{MARKUP}{UNBROKEN}"
+    report.dropped_routes = [MARKUP]
     file, asked = tmp_path / "report.html", []
     file.write_text(render(report, "one"), "utf-8")
     page.set_viewport_size(PHONE)

@@ -35,7 +35,7 @@ def test_ndcg_equals_scikit_learns(share):
     relevant, scores = rng.random((50, 40)) < share, rng.random((50, 40))
     relevant[:, 0] = True
     hits = np.take_along_axis(relevant, np.argsort(-scores), axis=1)
-    expected = [ndcg_score([own], [own_scores], k=10) for own, own_scores in zip(relevant, scores, strict=True)]
+    expected = [ndcg_score([hits], [row], k=10) for hits, row in zip(relevant, scores, strict=True)]
     assert ndcg(hits, relevant.sum(axis=1)) == pytest.approx(expected)
 
 

@@ -74,7 +74,7 @@ def test_extras_join_the_recipes_lists(extended):
 
 
 def test_a_route_and_a_feature_reach_training_serving_and_verify(extended):
-    gains = Workspace(extended).served().report["ranker"]["gain"]
+    gains = Workspace(extended).served().report.ranker.gain
     assert gains["novelty.new_genres"] > 0
     assert {"bestsellers.log_count", "bestsellers.rank"} <= gains.keys()
     assert any(
@@ -88,7 +88,7 @@ def test_editing_a_module_changes_the_next_release_and_leaves_the_old_one_alone(
     before = Recommender.open(extended_copy).recommend("u1")
     module.write_text(module.read_text().replace("new_genres", "old_genres").replace("~familiar", "familiar"))
     new = shortlist.train(extended_copy, FEW_ROUTES, force=True).release
-    assert "novelty.old_genres" in new.report["ranker"]["gain"]
+    assert "novelty.old_genres" in new.report.ranker.gain
     assert new.fingerprint({}) != old.fingerprint({})
     module.unlink()
     assert Recommender.open(extended_copy, old.id).recommend("u1") == before
@@ -153,13 +153,13 @@ def test_the_training_matrix_is_what_the_ranker_was_fitted_on(extended_copy):
     served = Workspace(extended_copy).served()
     rows = shortlist.training_matrix(extended_copy, FEW_ROUTES)
     assert list(rows.columns[:5]) == ["user_id", "item_id", "time", "label", "weight"]
-    assert set(rows.columns[5:]) == served.report["ranker"]["gain"].keys()
-    assert len(rows) == served.report["ranker"]["rows"]
+    assert set(rows.columns[5:]) == served.report.ranker.gain.keys()
+    assert len(rows) == served.report.ranker.rows
 
     events = rows.merge(make_events(), how="left", on=["user_id", "item_id"])
     assert np.all((events.timestamp >= events.time)[events.label == 1])
     assert not np.any(events.timestamp < events.time)  # nothing that the user had seen is a candidate
-    assert rows.time.max() < pd.Timestamp(served.report["data"]["parts"]["valid"]["first"])
+    assert rows.time.max() < pd.Timestamp(served.report.data.parts["valid"].first)
     assert Workspace(extended_copy).served() == served
     served.check_files()
 

@@ -30,7 +30,7 @@ def test_a_ranker_is_refused_with_other_settings_than_it_was_trained_with(worksp
 
 
 def test_a_ranker_is_refused_once_the_feature_definitions_have_changed(trained, monkeypatch):
-    monkeypatch.setattr(views, "STATS", (*views.STATS, "median_rating"))
+    monkeypatch.setattr(views, "DEFINITIONS_VERSION", views.DEFINITIONS_VERSION + 1)
     with pytest.raises(ReleaseError, match=r"does not match its fingerprint.*Run `shortlist upgrade`"):
         Recommender.open(trained)
 

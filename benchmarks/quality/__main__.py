@@ -36,18 +36,18 @@ def measure(row: str, data: Path, settings: dict[str, Any]) -> list[str]:
         start = time.perf_counter()
         report = shortlist.train(folder, protocol_settings(log, protocol) | settings).report
         minutes = (time.perf_counter() - start) / 60
-    test = report["test"]["return_visit" if protocol == "future" else "next_click"]
-    ndcg = {system: own["ndcg"] for system, own in test["lists"].items()}
+    test = report.test["return_visit" if protocol == "future" else "next_click"]
+    ndcg = {system: lists.ndcg for system, lists in test.lists.items()}
     gains: Counter[str] = Counter()
-    for feature, gain in report["ranker"]["gain"].items():
+    for feature, gain in report.ranker.gain.items():
         gains[feature.partition(".")[0]] += gain
-    routes = (f"{route} {own['recall']:.2f} ({own['alone']:.2f})" for route, own in test["routes"].items())
+    routes = (f"{route} {found.recall:.2f} ({found.alone:.2f})" for route, found in test.routes.items())
     return [
-        f"{row}: NDCG@10 {ndcg['served']['mean']:.4f} ({ndcg['served']['low']:.4f} to {ndcg['served']['high']:.4f}) "
-        f"over {test['requests']:,} users, trained in {minutes:.1f} minutes",
-        f"  popularity {ndcg['popularity']['mean']:.4f}, recall alone {ndcg['recall']['mean']:.4f}, "
-        f"before variety {ndcg['ranker']['mean']:.4f}",
-        f"  recall at 200 (found by no other route): fused {test['funnel']['candidates']:.2f}, {', '.join(routes)}",
+        f"{row}: NDCG@10 {ndcg['served'].mean:.4f} ({ndcg['served'].low:.4f} to {ndcg['served'].high:.4f}) "
+        f"over {test.requests:,} users, trained in {minutes:.1f} minutes",
+        f"  popularity {ndcg['popularity'].mean:.4f}, recall alone {ndcg['recall'].mean:.4f}, "
+        f"before variety {ndcg['ranker'].mean:.4f}",
+        f"  recall at 200 (found by no other route): fused {test.funnel.candidates:.2f}, {', '.join(routes)}",
         f"  share of the trees' gain: {', '.join(f'{group} {gain:.0%}' for group, gain in gains.most_common())}",
     ]
 

@@ -19,8 +19,9 @@ from benchmarks.scale.generate import BEST_NDCG, generate
 from benchmarks.speed.timing import Calls, side_by_side
 from shortlist.recall.towers import Towers
 from shortlist.release import Manifest
+from shortlist.request import Request
 from shortlist.serving.browse import sample_users
-from shortlist.serving.engine import Engine
+from shortlist.serving.loaded_release import LoadedRelease
 from shortlist.workspace import Workspace
 
 SHORTLIST = str(Path(sys.executable).with_name("shortlist"))
@@ -46,9 +47,9 @@ def main() -> None:
     release = Workspace(folder).require_served()
     for stage, seconds in release.read(Manifest).seconds.items():
         print(f"  {stage:<24}{seconds:>8.0f} s{peaks.get(stage, 0) / 1e9:>7.1f} GB")
-    ndcg = release.report["test"]["next_click"]["lists"]["served"]["ndcg"]
+    ndcg = release.report.headline.lists["served"].ndcg
     print(
-        f"NDCG@10 {ndcg['mean']:.3f} ({ndcg['low']:.3f} to {ndcg['high']:.3f}); the best possible is {BEST_NDCG:.3f}",
+        f"NDCG@10 {ndcg.mean:.3f} ({ndcg.low:.3f} to {ndcg.high:.3f}); the best possible is {BEST_NDCG:.3f}",
         flush=True,
     )
     print(f"A server is ready after {seconds_until_ready(folder):.1f} s", flush=True)
@@ -110,24 +111,24 @@ def seconds_until_ready(folder: Path) -> float:
 
 def print_requests(folder: Path, beside: Path | None) -> None:
     """In this process, without HTTP."""
-    recommenders = [shortlist.Recommender.open(own) for own in (folder, beside) if own]
+    recommenders = [shortlist.Recommender.open(one) for one in (folder, beside) if one]
     users = [
-        [user.user_id for user in sample_users(own.session.engine.live.retrieval, REQUESTS)] for own in recommenders
+        [user.user_id for user in sample_users(one.manager.current.reader.retrieval, REQUESTS)] for one in recommenders
     ]
-    own, *other = side_by_side(*(Calls(one.recommend, ids) for one, ids in zip(recommenders, users, strict=True)))
-    ratio = f", {own.median / other[0].median:.1f} times one in {beside}" if other else ""
-    print(f"The median request takes {1000 * own.median:.2f} ms{ratio}")
-    engine = recommenders[0].session.engine
-    print(f"Routes: {', '.join(engine.config.recall.routes)}")
-    for route in engine.funnel.recall.routes:
+    large, *other = side_by_side(*(Calls(one.recommend, ids) for one, ids in zip(recommenders, users, strict=True)))
+    ratio = f", {large.median / other[0].median:.1f} times one in {beside}" if other else ""
+    print(f"The median request takes {1000 * large.median:.2f} ms{ratio}")
+    loaded = recommenders[0].manager.current
+    print(f"Routes: {', '.join(loaded.config.recall.routes)}")
+    for route in loaded.funnel.recall.routes:
         if isinstance(route, Towers) and "index" in route.arrays:
-            print(f"Faiss finds {overlap(engine, route, users[0][:SEARCHES]):.1%} of an exact search's top 200")
+            print(f"Faiss finds {overlap(loaded, route, users[0][:SEARCHES]):.1%} of an exact search's top 200")
 
 
-def overlap(engine: Engine, towers: Towers, user_ids: list[str]) -> float:
+def overlap(loaded: LoadedRelease, towers: Towers, user_ids: list[str]) -> float:
     shares = []
-    for user in engine.live.users(user_ids):
-        query = engine.query(user, None, None)
+    for user in loaded.reader.users(user_ids):
+        query = loaded.query(Request(), user)
         found = towers.nominate(query, 200)
         scores = towers.arrays["item_vectors"] @ query.memo[towers.name]
         exact = np.argpartition(np.where(query.allowed[: len(scores)], -scores, np.inf), 200)[:200]

@@ -15,6 +15,7 @@ from benchmarks.speed.children import SHORTLIST, Command, run
 from shortlist.columns import ITEM, TIME, USER
 from shortlist.config import CONFIG_FILE
 from shortlist.funnel import Ranked
+from shortlist.request import Request
 from shortlist.serving.recommender import Recommender
 from shortlist.workspace import Workspace
 
@@ -71,14 +72,14 @@ class Bench:
 
     def ranked(self, user: str) -> Ranked:
         """The work behind a user's list."""
-        engine = self.recommender.session.engine
-        with engine.live.lock:
-            (found,) = engine.live.users([user])
-            return next(engine.pages(engine.query(found, None, None), 10))
+        loaded = self.recommender.manager.current
+        with loaded.reader.lock:
+            (found,) = loaded.reader.users([user])
+            return loaded.funnel.rank(loaded.query(Request(), found), 10, loaded.variety)
 
     @cached_property
     def candidates(self) -> dict[str, list[str]]:
-        ids = self.recommender.session.engine.catalogue.ids
+        ids = self.recommender.manager.current.catalogue.ids
         return {user: [ids[item] for item in self.ranked(user).candidates.items] for user in self.users}
 
     def fresh_events(self, count: int) -> pd.DataFrame:

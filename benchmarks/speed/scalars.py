@@ -28,8 +28,8 @@ def _attributes(bench: Bench, name: str, key: str) -> pd.DataFrame:
     attributes = getattr(bench.release.schema, name)
     table = pd.DataFrame(index=pd.Index(bench.events[key].unique(), name=key))
     if attributes.value_names:
-        own = bench.table(name).set_index(key)
+        profile = bench.table(name).set_index(key)
         for at, column in enumerate(attributes.value_names):
             codes = {value: code for code, value in enumerate(attributes.categories.get(column, []))}
-            table[f"{name}_attribute_{at}"] = (own[column].map(codes) if codes else own[column]).astype(float)
+            table[f"{name}_attribute_{at}"] = (profile[column].map(codes) if codes else profile[column]).astype(float)
     return table

@@ -35,6 +35,6 @@ def side_by_side(*sides: Calls) -> list[Latency]:
     gc.freeze()  # as a server does, or full collections would walk all that the benchmark has loaded
     seconds: list[list[float]] = [[] for _ in sides]
     for turn in range(TURNS):
-        for (function, arguments), own in zip(sides, seconds, strict=True):
-            own += [seconds_of(function, argument) for argument in arguments[turn::TURNS]][1:]
-    return [Latency(*np.quantile(own, [0.5, 0.99]).tolist()) for own in seconds]
+        for (function, arguments), timings in zip(sides, seconds, strict=True):
+            timings += [seconds_of(function, argument) for argument in arguments[turn::TURNS]][1:]
+    return [Latency(*np.quantile(timings, [0.5, 0.99]).tolist()) for timings in seconds]

@@ -23,7 +23,6 @@ from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import FeastConfigBaseModel
 
 from shortlist.arrays import Array, offsets_of
-from shortlist.feature_repo.stores.location import features_folder
 from shortlist.io.database import connect
 from shortlist.release import Release
 
@@ -167,6 +166,11 @@ class AsofOfflineStore(OfflineStore):
 
     def validate_data_source(self, config: RepoConfig, data_source: DataSource) -> None:
         Source(config, data_source)
+
+
+def features_folder(config: RepoConfig) -> Path:
+    """Where both stores' files are: beside the registry. No absolute path is registered, so a workspace can move."""
+    return Path(config.repo_path or ".", config.registry.path).resolve().parent
 
 
 def microseconds(times: pa.Array) -> pa.Array:

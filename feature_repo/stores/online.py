@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from feast import Entity, FeatureService, FeatureView, RepoConfig, ValueType
 from feast.errors import FeatureViewNotFoundException
@@ -21,12 +21,19 @@ from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import RepeatedValue, Value
 from feast.repo_config import FeastConfigBaseModel
 
+from shortlist.config import load_config
 from shortlist.config.operations import StoreConfig
-from shortlist.feature_repo.stores.location import features_folder
-from shortlist.feature_repo.stores.rows import Row, Rows, digest, open_rows
-from shortlist.feature_repo.stores.values import to_bytes
+from shortlist.errors import StoreError
+from shortlist.feature_repo.stores.backend import Backend, Record, digest
+from shortlist.feature_repo.stores.offline import features_folder
+from shortlist.feature_repo.stores.sqlite_backend import SqliteBackend
+from shortlist.feature_repo.stores.values import Columns, column_of, to_bytes
 from shortlist.io.times import EPOCH, MICROSECOND, epoch_microseconds
 from shortlist.release import Release
+from shortlist.workspace import Workspace
+
+if TYPE_CHECKING:
+    from shortlist.feature_repo.stores.redis_backend import RedisBackend
 
 
 class ReleaseOnlineStoreConfig(FeastConfigBaseModel):
@@ -50,12 +57,15 @@ class Layout(NamedTuple):
         features, kinds = [field.name for field in fields], [field.dtype.to_value_type() for field in fields]
         return cls(view.name, features, kinds, f"{view.name}:{zlib.crc32(' '.join(features).encode()):08x}:".encode())
 
-    def encode(self, ids: Sequence[str], columns: Mapping[str, Sequence[Any]], stamps: Iterable[int]) -> list[Row]:
-        """Rows for `Rows.write`. Unlike `write_to_online_store`, that can change several views in one step."""
+    def typed(self, cells: Mapping[str, Sequence[Any]]) -> Columns:
+        return {name: column_of(kind, cells[name]) for name, kind in zip(self.features, self.kinds, strict=True)}
+
+    def encode(self, ids: Sequence[str], columns: Mapping[str, Sequence[Any]], stamps: Iterable[int]) -> list[Record]:
+        """Records for `Backend.write`. Unlike `write_to_online_store`, that can change several views in one step."""
         values = zip(*(columns[feature] for feature in self.features), strict=True)
         return [
-            Row(self.prefix + digest(entity), stamp, to_bytes(self.kinds, own))
-            for entity, own, stamp in zip(ids, values, stamps, strict=True)
+            Record(self.prefix + digest(entity), stamp, to_bytes(self.kinds, cells))
+            for entity, cells, stamp in zip(ids, values, stamps, strict=True)
         ]
 
 
@@ -89,13 +99,13 @@ class RowResponse(OnlineResponse):
 
 class ReleaseOnlineStore(OnlineStore):
     def __init__(self) -> None:
-        self._rows: Rows | None = None
+        self._backend: Backend | None = None
         self._plans: dict[tuple[str, ...], list[Layout] | None] = {}
 
-    def rows(self, config: RepoConfig) -> Rows:
-        if self._rows is None:
-            self._rows = open_rows(Release(features_folder(config).parent), config.online_store.settings)
-        return self._rows
+    def backend(self, config: RepoConfig) -> Backend:
+        if self._backend is None:
+            self._backend = open_backend(Release(features_folder(config).parent), config.online_store.settings)
+        return self._backend
 
     def online_write_batch(
         self,
@@ -106,14 +116,14 @@ class ReleaseOnlineStore(OnlineStore):
     ) -> None:
         layout = Layout.of(table)
         rows = [
-            Row(
+            Record(
                 layout.prefix + _digest_of(key),
                 epoch_microseconds(time),
                 RepeatedValue(val=[values.get(name, Value()) for name in layout.features]).SerializeToString(),
             )
             for key, values, time, _ in data
         ]
-        self.rows(config).write(rows)
+        self.backend(config).write(rows)
         if progress:
             progress(len(rows))
 
@@ -125,7 +135,7 @@ class ReleaseOnlineStore(OnlineStore):
         requested_features: list[str] | None = None,
     ) -> list[tuple[datetime | None, dict[str, Value] | None]]:
         layout = Layout.of(table)
-        found = self.rows(config).read([layout.prefix + _digest_of(key) for key in entity_keys])
+        found = self.backend(config).read([layout.prefix + _digest_of(key) for key in entity_keys])
         return [
             (
                 EPOCH + row[0] * MICROSECOND,
@@ -155,7 +165,7 @@ class ReleaseOnlineStore(OnlineStore):
                 self._plans[plan] = _whole_views(key, plan[1:], registry, project)
             if (layouts := self._plans[plan]) and isinstance(ids, list) and all(type(one) is str for one in ids):
                 digests = [digest(one) for one in ids]
-                found = self.rows(config).read([layout.prefix + own for layout in layouts for own in digests])
+                found = self.backend(config).read([layout.prefix + key for layout in layouts for key in digests])
                 rows = [RepeatedValue.FromString(row[1]).val if row else None for row in found]
                 return RowResponse(key, ids, layouts, [row[0] if row else 0 for row in found], rows)
         flags = full_feature_names, include_feature_view_version_metadata
@@ -166,7 +176,26 @@ class ReleaseOnlineStore(OnlineStore):
         self._plans.clear()
 
     def teardown(self, config: RepoConfig, tables: Sequence[FeatureView], entities: Sequence[Entity]) -> None:
-        self.rows(config).clear()
+        self.backend(config).clear()
+
+
+def open_backend(release: Release, settings: StoreConfig | None = None) -> Backend:
+    """SQLite inside the release, unless the settings name a Redis server. By default they are the workspace's."""
+    workspace = Workspace.of(release)
+    settings = settings or load_config(workspace.root).store
+    if settings.redis_url:
+        return open_redis(workspace, settings, release.id)
+    return SqliteBackend(release.features / "online.db")
+
+
+def open_redis(workspace: Workspace, settings: StoreConfig, name: str, is_urgent: bool = False) -> "RedisBackend":
+    try:
+        from shortlist.feature_repo.stores.redis_backend import RedisBackend
+    except ImportError:
+        raise StoreError(
+            "`store.redis_url` needs the Redis client. Install Shortlist with its [redis] extra."
+        ) from None
+    return RedisBackend(workspace, settings, name, is_urgent)
 
 
 def _digest_of(key: EntityKey) -> bytes:

@@ -39,7 +39,7 @@ class BulkProvider(PassthroughProvider):
         for batch in job.to_arrow().to_batches(ROWS_AT_ONCE):
             columns = {name: from_arrow(batch[name]) for name in layout.features}
             stamps = microseconds(batch[source.timestamp_field]).to_pylist()
-            self.online_store.rows(config).write(
+            self.online_store.backend(config).write(
                 layout.encode(batch[key].cast(pa.string()).to_pylist(), columns, stamps)
             )
 

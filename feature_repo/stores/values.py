@@ -1,6 +1,9 @@
-"""Feature values as plain Python: a scalar, None, a list of words, or a NumPy array of numbers."""
+"""Feature values between Arrow, Feast's protobufs and typed NumPy columns.
 
-from collections.abc import Callable, Iterable
+A *cell* is one value as plain Python: a scalar, a list of words, a NumPy array of numbers, or None where it is missing.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -8,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 from feast import ValueType
 from feast.protos.feast.types.Value_pb2 import RepeatedValue, Value
+
+from shortlist.arrays import Array
 
 FIELDS = {
     ValueType.BOOL: "bool_val",
@@ -20,6 +25,36 @@ FIELDS = {
     ValueType.DOUBLE_LIST: "double_list_val",
     ValueType.STRING_LIST: "string_list_val",
 }
+
+
+# What a column of each kind holds where a value is missing. Any other is a column of objects, with None there.
+BLANKS: dict[ValueType, Any] = {
+    ValueType.BOOL: np.False_,
+    ValueType.INT64: np.int64(0),
+    ValueType.FLOAT: np.float32(np.nan),
+    ValueType.INT32_LIST: np.empty(0, np.int32),
+    ValueType.INT64_LIST: np.empty(0, np.int64),
+    ValueType.FLOAT_LIST: np.empty(0, np.float32),
+    ValueType.DOUBLE_LIST: np.empty(0, np.float64),
+}
+
+Columns = dict[str, Array]  # of one view, by the field's name
+
+
+def column_of(kind: ValueType, cells: Sequence[Any]) -> Array:
+    blank = BLANKS.get(kind)
+    dtype = blank.dtype if isinstance(blank, np.generic) else object
+    return np.fromiter([blank if cell is None else cell for cell in cells], dtype, len(cells))
+
+
+def rows_of(columns: Columns) -> list[dict[str, Any]]:
+    """A dict of cells for each row of a view without lists of numbers."""
+    cells = ([None if cell != cell else cell for cell in column.tolist()] for column in columns.values())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def as_lists(matrix: Array) -> pa.Array:
+    return pa.ListArray.from_arrays(np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1], matrix.ravel())
 
 
 def _reader(field: str) -> Callable[[Value], Any]:

@@ -1,1 +1,1 @@
-"""What is decided on valid, and a release's figures on test."""
+"""What is decided on valid, and a release's metrics on test."""

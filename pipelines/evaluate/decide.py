@@ -1,9 +1,12 @@
 """What is settled on the valid part once the ranker is fitted: whether to trust it, and how much variety to buy."""
 
 from shortlist.arrays import Array
+from shortlist.config.model import Decisions, Order
 from shortlist.metrics import standard_error
-from shortlist.pipelines.replay.outcomes import POPULARITY, RANKER, RECALL, UNVARIED, VARIED, Outcomes
-from shortlist.release import Decisions, Order
+from shortlist.model import Model
+from shortlist.pipelines.examples import source_of
+from shortlist.pipelines.replay.outcomes import POPULARITY, RANKER, RECALL, UNVARIED, VARIED, Outcomes, outcomes_of
+from shortlist.pipelines.run import Run
 from shortlist.rules.variety import Variety
 
 ORDERS: dict[Order, int] = {"popularity": POPULARITY, "recall": RECALL, "ranker": RANKER}  # simplest first
@@ -12,7 +15,13 @@ VARIETIES = [Variety(0.02, 0), Variety(0.05, 0), Variety(0.05, 8), Variety(0.1, 
 VARIETY_BUDGET = 0.01  # of NDCG, counting one standard error against it
 
 
-def decide(valid: Outcomes, users: Array, may_overrule: bool) -> Decisions:
+def decide(run: Run, model: Model) -> Decisions:
+    requests = run.split.valid.requests
+    valid = outcomes_of(model, VARIETIES, run.shards(model.config, requests), run.workers, "Ranking valid")
+    return decisions_from(valid, requests.users, source_of(model.config).may_be_overruled)
+
+
+def decisions_from(valid: Outcomes, users: Array, may_overrule: bool) -> Decisions:
     """`users` has the user of each request."""
     ranker = valid.gains(RANKER)
     if may_overrule and (order := _simplest_of_the_best(valid, users)) != "ranker":

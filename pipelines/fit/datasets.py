@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from shortlist.arrays import Array, Mask, offsets_of
 from shortlist.files import load_arrays
-from shortlist.ranking.binding import lightgbm_names
+from shortlist.model import lightgbm_names
 from shortlist.ranking.matrix import Assembler
 from shortlist.ranking.objective import softmax_loss
 
@@ -64,11 +64,11 @@ class Targets(NamedTuple):
     def losses(self, scores: Array) -> Array:
         """Each request's, scaled by its worth so that their mean is `loss`."""
         worth = np.add.reduceat(self.weights * self.labels, self.offsets[:-1])
-        own = [
-            softmax_loss(scores[start:end], self.labels[start:end], self.weights[start:end], np.array([0, end - start]))
-            for start, end in pairwise(self.offsets)
+        losses = [
+            softmax_loss(scores[rows], self.labels[rows], self.weights[rows], np.array([0, rows.stop - rows.start]))[0]
+            for rows in starmap(slice, pairwise(self.offsets))
         ]
-        return np.asarray([loss for loss, *_ in own] * worth / worth.mean())
+        return np.asarray(losses * worth / worth.mean())
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Examples:
         return np.concatenate([np.unique(shard.column("requests")) for shard in self.shards])
 
     def targets(self) -> Targets:
-        labels, weights = (np.concatenate([own.column(name) for own in self.shards]) for name in ("labels", "weights"))
+        labels, weights = (np.concatenate([one.column(name) for one in self.shards]) for name in ("labels", "weights"))
         sizes = np.concatenate([np.unique(shard.column("requests"), return_counts=True)[1] for shard in self.shards])
         return Targets(labels, weights, offsets_of(sizes))
 

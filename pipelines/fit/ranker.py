@@ -1,4 +1,4 @@
-"""Fits the LightGBM ranker on the examples, and lets it catch up with later ones."""
+"""Fits the LightGBM ranker on the examples, refits it on later ones, and finds out which routes it has no use for."""
 
 import contextlib
 from typing import Any, NamedTuple
@@ -9,13 +9,19 @@ import numpy as np
 
 from shortlist.arrays import Array
 from shortlist.config import Config
+from shortlist.config.model import RecallConfig
 from shortlist.errors import InputError
+from shortlist.metrics import bootstrap
 from shortlist.pipelines.fit.datasets import Examples
 from shortlist.progress import track
+from shortlist.recall.registry import idle_routes, route_class
 
 WORTH_THREADS = 50_000  # rows
-CATCH_UP = {"rounds": 40, "early_stop": 10}
-JUDGE_EVERY = 5  # in catching up, one request in so many is kept aside to say when to stop
+REFIT = {"rounds": 40, "early_stop": 10}
+JUDGE_EVERY = 5  # in a refit, one request in so many is kept aside to say when to stop
+PILOT = {"rounds": 60, "learning_rate": 0.2}
+PILOT_ROWS, JUDGED_ROWS = 400_000, 120_000
+LEAST_SAVED = 0.003  # the rise in valid loss when a route's features are shuffled; gain on train would reward noise
 
 
 class Fitted(NamedTuple):
@@ -42,16 +48,43 @@ def fit_ranker(config: Config, train: Examples, valid: Examples) -> Fitted:
     return Fitted(_reloaded(booster), train.names, curves, len(train))
 
 
-def caught_up(config: Config, booster: lgb.Booster, later: Examples) -> lgb.Booster:
+def refit_ranker(config: Config, booster: lgb.Booster, later: Examples) -> lgb.Booster:
     """With a few more trees for what has changed since it was fitted, if requests kept aside show that they help."""
     lessons = later.of_requests(lambda numbers: numbers % JUDGE_EVERY != 0)
     judged = later.of_requests(lambda numbers: numbers % JUDGE_EVERY == 0)
     if not len(lessons) or not len(judged):
         return booster
-    longer = grow(with_ranker(config, CATCH_UP), lessons, judged, start=booster)[0]
+    longer = grow(with_ranker(config, REFIT), lessons, judged, start=booster)[0]
     matrix, targets = judged.matrix(), judged.targets()
-    before, after = (targets.loss(np.asarray(own.predict(matrix, raw_score=True)))[0] for own in (booster, longer))
+    before, after = (targets.loss(np.asarray(one.predict(matrix, raw_score=True)))[0] for one in (booster, longer))
     return longer if after < before else booster
+
+
+def useful_routes(config: Config, train: Examples, valid: Examples, users: Array) -> RecallConfig:
+    """Without those that have no say in the candidates, and that a small pilot ranker finds no use for.
+
+    `users` has the user of each valid request.
+    """
+    idle, valid = idle_routes(config.recall), valid.thinned(JUDGED_ROWS)
+    if not idle or not len(valid):
+        return config.recall
+    pilot = grow(with_ranker(config, PILOT), train.thinned(PILOT_ROWS))[0]
+    matrix, targets = valid.matrix(), valid.targets()
+    shuffled = matrix[np.random.default_rng(config.seed).permutation(len(matrix))]
+    owners = np.array([name.partition(".")[0] for name in valid.names])
+
+    def losses(rows: Array) -> Array:
+        return targets.losses(np.asarray(pilot.predict(rows, raw_score=True)))
+
+    intact, askers = losses(matrix), users[valid.request_numbers()]
+
+    def is_of_use(name: str) -> bool:
+        saved = bootstrap(losses(np.where(owners == route_class(name).name, shuffled, matrix)) - intact, askers)
+        return (
+            saved.mean >= LEAST_SAVED and saved.finding == "better"
+        )  # on few requests, chance alone passes the first test
+
+    return config.recall.without([name for name in idle if not is_of_use(name)])
 
 
 def with_ranker(config: Config, settings: dict[str, Any]) -> Config:
@@ -77,9 +110,9 @@ def grow(
     watched = [name for name in parts if name == "valid" or not is_softmax]  # the softmax reports on train by itself
 
     def softmax(scores: Array, _: lgb.Dataset) -> tuple[Array, Array]:
-        loss, gradients, curvatures = targets["train"].loss(scores)
+        loss, gradients, hessians = targets["train"].loss(scores)
         curves["train"].append(loss)
-        return gradients, curvatures
+        return gradients, hessians
 
     def valid_loss(scores: Array, _: lgb.Dataset) -> tuple[str, float, bool]:
         return settings.metric, targets["valid"].loss(scores)[0], False

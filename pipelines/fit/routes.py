@@ -1,4 +1,4 @@
-"""Fits routes on the tiers of a log, once each, and keeps the arrays on disk for the workers."""
+"""Fits routes on the periods of a log, once each, and keeps the arrays on disk for the workers."""
 
 import shutil
 import threading
@@ -14,9 +14,9 @@ from shortlist.arrays import Codes, offsets_of
 from shortlist.attributes import Schema
 from shortlist.columns import ITEM, USER
 from shortlist.config.model import Options, RecallConfig
-from shortlist.files import load_arrays, save_arrays
+from shortlist.files import link_folder, load_arrays, save_arrays
 from shortlist.pipelines.prepare.vocabulary import term_matrix
-from shortlist.pipelines.split.folds import Timeline
+from shortlist.pipelines.split.timeline import Timeline
 from shortlist.progress import track
 from shortlist.recall.registry import options_for, route_class
 from shortlist.recall.route import Route, Sequences
@@ -40,43 +40,44 @@ class RouteFits:
         """For a timeline with the same train part, whose fits it shares, but with another cut after it."""
         return replace(self, timeline=timeline, branch=f"-{name}")
 
-    def fitted(self, route: type[Route], options: Options, tier: int) -> Path:
-        """The folder of a route's arrays, fitted on the tiers up to `tier`."""
+    def fitted(self, route: type[Route], options: Options, period: int) -> Path:
+        """The folder of a route's arrays, fitted on the periods up to `period`."""
         name = ",".join([route.name, *(f"{option}={value:g}" for option, value in sorted(options.items()))])
-        folder = self.folder / name / (f"{tier}{self.branch}" if tier > self.timeline.train else str(tier))
+        folder = self.folder / name / (f"{period}{self.branch}" if period > self.timeline.train else str(period))
         if not folder.exists():
             earlier = None
-            if route.carries_forward and tier > 0:
-                # Tiers nest, so what is carried forward has seen no label of this tier's requests.
-                earlier = load_arrays(self.fitted(route, options, tier - 1))
-            save_arrays(folder, route.fit(self.sequences(tier), options, earlier))
+            if route.carries_forward and period > 0:
+                # Periods nest, so what is carried forward has seen no label of this period's requests.
+                earlier = load_arrays(self.fitted(route, options, period - 1))
+            save_arrays(folder, route.fit(self.sequences(period), options, earlier))
         return folder
 
-    def all_fitted(self, routes: Sequence[tuple[type[Route], Options]], tier: int) -> list[Path]:
+    def all_fitted(self, routes: Sequence[tuple[type[Route], Options]], period: int) -> list[Path]:
         if len(self.timeline.log) >= WORTH_THREADS:
-            # The kernels release the GIL. A route that is carried forward needs other tiers, and so goes alone.
+            # The kernels release the GIL. A route that is carried forward needs other periods, and so goes alone.
             with ThreadPoolExecutor(FITS_AT_ONCE) as pool:
-                for job in [pool.submit(self.fitted, *own, tier) for own in routes if not own[0].carries_forward]:
+                independent = [(route, options) for route, options in routes if not route.carries_forward]
+                for job in [pool.submit(self.fitted, route, options, period) for route, options in independent]:
                     job.result()
-        folders = [self.fitted(route, options, tier) for route, options in track(routes, "Fitting routes")]
+        folders = [self.fitted(route, options, period) for route, options in track(routes, "Fitting routes")]
         self._latest = None  # the workers that read these fits need the memory
         return folders
 
-    def assemble(self, config: RecallConfig, tier: int, target: Path | None = None) -> Path:
+    def assemble(self, config: RecallConfig, period: int) -> Path:
         """One folder with all the routes of `config`, as `load_recall` reads it."""
-        target = target or self.folder / f"tier-{tier}{self.branch}"
+        target = self.folder / f"period-{period}{self.branch}"
         shutil.rmtree(target, ignore_errors=True)
         routes = [route_class(name) for name in config.routes]
-        sources = self.all_fitted([(route, options_for(route, config)) for route in routes], tier)
+        sources = self.all_fitted([(route, options_for(route, config)) for route in routes], period)
         for route, source in zip(routes, sources, strict=True):
-            shutil.copytree(source, target / route.name, copy_function=lambda old, new: Path(new).hardlink_to(old))
+            link_folder(source, target / route.name)
         return target
 
-    def sequences(self, tier: int) -> Sequences:
+    def sequences(self, period: int) -> Sequences:
         with self._lock:
-            if self._latest is None or self._latest[0] != tier:
+            if self._latest is None or self._latest[0] != period:
                 self._latest = None  # frees it before the next is made
-                self._latest = tier, self._sequences(tier)
+                self._latest = period, self._sequences(period)
             return self._latest[1]
 
     @cached_property
@@ -84,27 +85,27 @@ class RouteFits:
         log = self.timeline.log
         return term_matrix(self.schema.users, log.user_versions.first, USER, log.user_ids)
 
-    def _terms(self, tier: int) -> tuple[Codes, Codes]:
-        """The items' and the users', as they were at the end of a tier."""
+    def _terms(self, period: int) -> tuple[Codes, Codes]:
+        """The items' and the users', as they were at the end of a period."""
         log, item_terms, user_terms = self.timeline.log, self.item_terms, self._user_terms
-        if (items := self.timeline.profiles(log.item_versions, tier)) is not log.item_versions.first:
+        if (items := self.timeline.profiles(log.item_versions, period)) is not log.item_versions.first:
             item_terms = term_matrix(self.schema.items, items, ITEM, log.item_ids)
-        if (users := self.timeline.profiles(log.user_versions, tier)) is not log.user_versions.first:
+        if (users := self.timeline.profiles(log.user_versions, period)) is not log.user_versions.first:
             user_terms = term_matrix(self.schema.users, users, USER, log.user_ids)
         return item_terms, user_terms
 
-    def _sequences(self, tier: int) -> Sequences:
+    def _sequences(self, period: int) -> Sequences:
         log = self.timeline.log
-        kept = np.flatnonzero(self.timeline.known(tier) & (log.events.weights > 0))
+        kept = np.flatnonzero(self.timeline.known(period) & (log.events.weights > 0))
         users, sizes = np.unique(log.users[kept], return_counts=True)
         offsets = offsets_of(sizes)
         steps = np.cumsum(np.diff(log.moments[kept], prepend=0) != 0)
         steps = (steps - np.repeat(steps[offsets[:-1]], sizes)).astype(np.int32)
         items, times, weights, ratings = log.events.take(kept)
-        item_terms, user_terms = self._terms(tier)
+        item_terms, user_terms = self._terms(period)
         return Sequences(
             *(offsets, items, steps, times, weights, ratings),
-            item_terms=_trimmed(item_terms[: np.flatnonzero(self.timeline.item_tiers() <= tier)[-1] + 1]),
+            item_terms=_trimmed(item_terms[: np.flatnonzero(self.timeline.item_periods() <= period)[-1] + 1]),
             item_term_count=len(self.schema.items.term_codes),
             user_terms=_trimmed(user_terms[users]),
             user_term_count=len(self.schema.users.term_codes),

@@ -10,7 +10,7 @@ from typing import Any
 
 from shortlist.config import CONFIG_FILE, Config, parse_config
 from shortlist.errors import InputError
-from shortlist.feature_repo.template import write_feature_repo
+from shortlist.feature_repo.repository import write_feature_repo
 from shortlist.io.database import connect
 from shortlist.io.grouplens import grouplens_files
 from shortlist.io.names import printable, quoted

@@ -5,7 +5,7 @@ Feast joins on `<=`, so a row is stamped a microsecond after the last event that
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from typing import Literal
 
@@ -19,22 +19,24 @@ from shortlist.attributes import Schema, genre_bits
 from shortlist.catalogue import Trend
 from shortlist.columns import ITEM, KNOWN_FROM, STAMP, USER
 from shortlist.config.operations import ComputeConfig
-from shortlist.feature_repo.item_features import (
+from shortlist.feature_repo.views import history_features
+from shortlist.feature_repo.views.item_stats import item_stats, item_stats_of
+from shortlist.feature_repo.views.item_trend import (
     NO_EVENT,
     advance_trend,
     events_at,
-    item_stats,
+    item_trend,
     replaced_events,
     trend_columns,
 )
-from shortlist.feature_repo.names import ITEM_PROFILE, ITEM_STATS, ITEM_TREND, ITEM_VIEWS, USER_PROFILE
-from shortlist.feature_repo.user_features import user_features
+from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE
+from shortlist.feature_repo.views.user_history import Histories
 from shortlist.files import replacing
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.prepare.vocabulary import term_matrix, terms_of_rows
-from shortlist.pipelines.split.folds import Fold, Timeline
+from shortlist.pipelines.split.folds import Fold
 from shortlist.pipelines.split.log import codes_in
-from shortlist.query import History
+from shortlist.pipelines.split.timeline import Timeline
 from shortlist.release import Release
 
 Part = Literal["train", "held_out"]
@@ -74,36 +76,36 @@ class FeatureRows:
         """A row belongs to the part of the last event that it counts, so train rows owe nothing to the others."""
         in_part = self._timeline.known(self._timeline.train) == (part == "train")
         self._write_users(part, in_part)
-        self._save(ITEM_TREND, part, self._trend(in_part))
+        self._save(item_trend.name, part, self._trend(in_part))
         self._save(ITEM_PROFILE, part, [self._profiles(ITEM, part)])
         self._save(USER_PROFILE, part, [self._profiles(USER, part)])
-        if tiers := {own.fitted for own in self._folds if (own.fitted <= self._timeline.train) == (part == "train")}:
-            self.write_stats(part, tiers)
+        if periods := {one.fitted for one in self._folds if (one.fitted <= self._timeline.train) == (part == "train")}:
+            self.write_stats(part, periods)
 
     def write_index(self) -> None:
         """The item index and the vocabulary, without which the rows cannot be read."""
         pq.write_table(pa.table({ITEM: self._log.item_ids}), self._release.index_file)
         self._release.write(self._schema)
 
-    def write_stats(self, name: str, tiers: Iterable[int]) -> None:
-        """A snapshot of `item_stats` for each tier."""
+    def write_stats(self, name: str, periods: Iterable[int]) -> None:
+        """A snapshot of `item_stats` for each period."""
         timeline, tables = self._timeline, {}
-        for tier in sorted(tiers):
-            counted = timeline.known(tier)
+        for period in sorted(periods):
+            counted = timeline.known(period)
             counted[self._replaced[counted & (self._replaced != NO_EVENT)]] = False
-            events, stamp = self._log.events.take(counted), timeline.stamp(tier)
+            events, stamp = self._log.events.take(counted), timeline.stamp(period)
             seen = np.unique(events.items)
-            columns = {own: column.take(seen) for own, column in item_stats(events, int(seen[-1]) + 1).items()}
-            tables[stamp] = self._table(ITEM_STATS, seen, np.full(len(seen), stamp), columns)
-        self._save(ITEM_STATS, name, tables.values())
+            columns = {field: column.take(seen) for field, column in item_stats_of(events, int(seen[-1]) + 1).items()}
+            tables[stamp] = self._table(ITEM, seen, np.full(len(seen), stamp), columns)
+        self._save(item_stats.name, name, tables.values())
 
     def _write_users(self, part: Part, in_part: Mask) -> None:
         log, timeline = self._log, self._timeline
         everyone: Array = np.arange(len(log.user_ids))
-        asked = [(everyone, timeline.ends(tier)) for tier in (timeline.train, timeline.train + 2)]
+        asked = [(everyone, timeline.ends(period)) for period in (timeline.train, timeline.test)]
         for requests in (fold.requests for fold in self._folds):
             moments = requests.moments, requests.summary_moments
-            asked += [(requests.users, log.position(requests.users, own)) for own in moments]
+            asked += [(requests.users, log.position(requests.users, some)) for some in moments]
         ends = np.unique(np.concatenate([ends[ends > log.offsets[users]] for users, ends in asked]))
         ends = ends[in_part[ends - 1]]
         users, genre_count = log.users[ends - 1], len(self._schema.items.genres)
@@ -112,17 +114,18 @@ class FeatureRows:
         groups = np.cumsum(ends - starts + EVENTS_PER_GROUP // ROWS_PER_GROUP) // EVENTS_PER_GROUP
         shards = np.split(np.arange(len(ends)), np.flatnonzero(np.diff(groups)) + 1)
 
-        def histories(rows: Array) -> tuple[Array, History, Array]:
+        def histories(rows: Array) -> Histories:
             sizes, events = ends[rows] - starts[rows], log.events.take(ranges(starts[rows], ends[rows]))
-            return offsets_of(sizes), events, self._genres.at(events.items, np.repeat(stamps[rows] - 1, sizes))
+            genres = self._genres.at(events.items, np.repeat(stamps[rows] - 1, sizes))
+            return Histories(offsets_of(sizes), events, genres, genre_count)
 
         workers = Workers(ComputeConfig(ray_address=self._ray_address), requests=0)  # not worth a local process
-        results = workers.stream(partial(_user_views, genre_count), map(histories, shards), "Computing user features")
+        results = workers.stream(history_features, map(histories, shards), "Computing user features")
         with ExitStack() as files:
             writers: dict[str, pq.ParquetWriter] = {}
             for rows, views in zip(shards, results, strict=True):
                 for view, columns in views.items():
-                    table = self._table(view, users[rows], stamps[rows], columns)
+                    table = self._table(USER, users[rows], stamps[rows], columns)
                     if view not in writers:
                         writers[view] = files.enter_context(self._writer(view, part, table.schema))
                     writers[view].write_table(table)
@@ -130,7 +133,7 @@ class FeatureRows:
     def _trend(self, in_part: Mask) -> Iterator[pa.Table]:
         """For each moment asked about, a row for each item that has changed since the moment before."""
         log, timeline = self._log, self._timeline
-        part_ends = [timeline.stamp(timeline.train), timeline.stamp(timeline.train + 2)]
+        part_ends = [timeline.stamp(timeline.train), timeline.stamp(timeline.test)]
         asked = np.unique(np.concatenate([part_ends, *(fold.requests.item_moments for fold in self._folds)]))
         order = np.lexsort((log.moments, timeline.visible))
         state = Trend.blank(len(log.item_ids))
@@ -143,24 +146,24 @@ class FeatureRows:
             events, kept = order[start : start + EVENTS_PER_GROUP], keep[start : start + EVENTS_PER_GROUP]
             replaced = events_at(log.events, self._replaced[events])
             columns = trend_columns(advance_trend(state, log.events.take(events), replaced, kept))
-            yield self._table(ITEM_TREND, log.events.items[events[kept]], timeline.visible[events[kept]] + 1, columns)
+            yield self._table(ITEM, log.events.items[events[kept]], timeline.visible[events[kept]] + 1, columns)
 
     def _profiles(self, key: str, part: Part) -> pa.Table:
         """A row of the user's own table holds from the start; attributes from event rows, from the first event.
 
         After that comes a row for each recorded change.
         """
-        log, timeline, view = self._log, self._timeline, ITEM_PROFILE if key == ITEM else USER_PROFILE
+        log, timeline = self._log, self._timeline
         versions, ids = (log.item_versions, log.item_ids) if key == ITEM else (log.user_versions, log.user_ids)
         owners, moments = (log.events.items, timeline.visible) if key == ITEM else (log.users, log.moments)
-        first_event = np.full(len(ids), timeline.stamp(timeline.train + 2) - 1)
+        first_event = np.full(len(ids), timeline.stamp(timeline.test) - 1)
         np.minimum.at(first_event, owners, moments)
         in_train = np.bincount(owners[timeline.known(timeline.train)], minlength=len(ids)) > 0
 
         def rows(table: pa.Table, stamps: Times, listed: Mask, hidden: Mask) -> pa.Table:
             columns = {name: table[name] for name in versions.first.column_names if name not in (key, KNOWN_FROM)}
             flags = {"hidden": hidden} if key == ITEM else {}
-            return self._table(view, codes_in(ids, table[key]), stamps, {"listed": listed, **columns, **flags})
+            return self._table(key, codes_in(ids, table[key]), stamps, {"listed": listed, **columns, **flags})
 
         first = versions.first.take(np.argsort(codes_in(ids, versions.first[key])))
         codes, listed = codes_in(ids, first[key]), np.array(pc.is_null(first[KNOWN_FROM]), bool)
@@ -178,8 +181,8 @@ class FeatureRows:
             ]
         )
 
-    def _table(self, view: str, codes: Array, stamps: Times, columns: Mapping[str, pa.Array]) -> pa.Table:
-        key, ids = (ITEM, self._log.item_ids) if view in ITEM_VIEWS else (USER, self._log.user_ids)
+    def _table(self, key: str, codes: Array, stamps: Times, columns: Mapping[str, pa.Array]) -> pa.Table:
+        ids = self._log.item_ids if key == ITEM else self._log.user_ids
         return pa.table({key: ids.take(codes), STAMP: pa.array(stamps, pa.timestamp("us", "UTC")), **columns})
 
     def _save(self, view: str, name: str, tables: Iterable[pa.Table]) -> None:
@@ -217,7 +220,3 @@ class GenreHistory:
         latest = np.searchsorted(self._keys, items.astype(np.int64) * self._stride + made) - 1
         is_changed = (latest >= 0) & (self._keys[latest] // self._stride == items)
         return np.where(is_changed, self._later[latest], self._first[items])
-
-
-def _user_views(genre_count: int, shard: tuple[Array, History, Array]) -> dict[str, dict[str, pa.Array]]:
-    return user_features(*shard, genre_count)

@@ -5,16 +5,19 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from shortlist.attributes import Schema
 from shortlist.config import Config
 from shortlist.errors import InputError, StoreError
-from shortlist.feature_repo.template import write_feature_repo
+from shortlist.feature_repo.erasure import discard
+from shortlist.feature_repo.journal import Journal
+from shortlist.feature_repo.repository import write_feature_repo
 from shortlist.io.names import listing
 from shortlist.log_files import EVENTS, ITEMS, RECORDED, USERS
+from shortlist.pipelines.examples import source_of
 from shortlist.pipelines.prepare.feature_rows import FeatureRows
 from shortlist.pipelines.prepare.request_record import record_requests
 from shortlist.pipelines.prepare.sources import (
@@ -25,7 +28,7 @@ from shortlist.pipelines.prepare.sources import (
     write_changes,
 )
 from shortlist.pipelines.prepare.vocabulary import fit_schema, unlisted_items
-from shortlist.pipelines.split.folds import Split, split_log
+from shortlist.pipelines.split.folds import Split
 from shortlist.pipelines.split.log import load_log
 from shortlist.plugins import pin, write_copies
 from shortlist.progress import say
@@ -33,13 +36,10 @@ from shortlist.ranking.matrix import group_class
 from shortlist.recall.registry import check_recall
 from shortlist.release import Basis, Release
 from shortlist.rules.variety import Variety
-from shortlist.serving.erasure import discard
-from shortlist.serving.journal import Journal
 from shortlist.workspace import TRAIN_LOCK, Workspace
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(NamedTuple):
     release: Release
     config: Config
     schema: Schema
@@ -140,7 +140,7 @@ def _prepare_new(
             journal_position=position,
             journal_epoch=journal.epoch_at(position),
             events=len(timeline.log),
-            last_stamp=timeline.stamp(timeline.train + 2),
+            last_stamp=timeline.stamp(timeline.test),
             clock=timeline.clock,
             resolution=export_resolution(release.log),
             counts_every_event=False,
@@ -153,7 +153,7 @@ def _prepare_new(
 
 
 def _load(release: Release, config: Config) -> Prepared:
-    split = split_log(load_log(release.log, config), config)
+    split = source_of(config).split(load_log(release.log, config), config)
     schema = fit_schema(split.timeline, config)
     rows = FeatureRows(release, schema, split.timeline, split.folds, config.compute.ray_address)
     return Prepared(release, config, schema, split, rows)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shortlist.columns import ITEM, USER
-from shortlist.feature_repo.user_features import as_lists
+from shortlist.feature_repo.stores.values import as_lists
 from shortlist.pipelines.split.folds import Fold, Split
 from shortlist.pipelines.split.log import Log
 
@@ -21,12 +21,12 @@ def record_requests(split: Split, folder: Path) -> None:
     timeline, log = split.timeline, split.timeline.log
     parts = [*(("train", fold) for fold in split.examples), ("valid", split.valid), ("test", split.test)]
     parts += [] if split.stopping is split.valid else [("stopping", split.stopping)]
-    parts += [("catch_up", split.catch_up)] if split.catch_up else []
+    parts += [("catch_up", split.refit)] if split.refit else []
     requests = pa.concat_tables(_requests(log, part, fold) for part, fold in parts)
     pq.write_table(requests, folder / REQUESTS, compression="zstd")
 
-    # How many of each user's events lie in the tiers up to each one. The rest are test.
-    counts = np.column_stack([timeline.ends(tier) - log.offsets[:-1] for tier in range(timeline.train + 2)])
+    # How many of each user's events lie in the periods up to each one. The rest are test.
+    counts = np.column_stack([timeline.ends(period) - log.offsets[:-1] for period in range(timeline.test)])
     pq.write_table(pa.table({USER: log.user_ids, "counts": as_lists(counts)}), folder / CUTS, compression="zstd")
 
 

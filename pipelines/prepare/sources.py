@@ -14,14 +14,14 @@ from shortlist.columns import ITEM, TIME, USER
 from shortlist.config import OPERATIONAL, Config
 from shortlist.config.inputs import EventsConfig
 from shortlist.feature_repo.copies import lacking_from, resolution_of
+from shortlist.feature_repo.erasure import purge_file, purge_set_aside
+from shortlist.feature_repo.journal import Journal, Kind
 from shortlist.files import checksum
 from shortlist.io.events import EVENT_SCHEMA
 from shortlist.io.times import TIME_TYPE
 from shortlist.log_files import EVENTS, ITEM_CHANGES, RECORDED, SET_ASIDE, USER_CHANGES, USERS
 from shortlist.pipelines.ingest.ingest import ingest, input_files
 from shortlist.progress import say
-from shortlist.serving.erasure import purge_file, purge_set_aside
-from shortlist.serving.journal import Journal, Kind
 from shortlist.workspace import Workspace
 
 ENTRIES_AT_ONCE = 200_000
@@ -43,7 +43,9 @@ def gather(workspace: Workspace, config: Config, journal: Journal, position: int
     folder.mkdir(exist_ok=True)
     for line in ingest(config, workspace.root, folder).lines():
         say(f"  {line}")
-    erased = {user for run in journal.runs(0, position, ENTRIES_AT_ONCE, ["erasure"]) for user in run.erased()}
+    erased = {
+        user for entries in journal.entries(0, position, ENTRIES_AT_ONCE, ["erasure"]) for user in entries.erased()
+    }
     for name in (EVENTS, USERS):
         purge_file(folder / name, erased)
     if (folder / SET_ASIDE).exists():
@@ -59,8 +61,8 @@ def export_resolution(folder: Path) -> int:
 
 def _write_recorded(journal: Journal, position: int, config: EventsConfig, folder: Path) -> int:
     """A newer export may hold recorded events too, and those count once."""
-    runs = journal.runs(0, position, ENTRIES_AT_ONCE, ["event"])
-    recorded = pa.concat_tables([EVENT_SCHEMA.empty_table(), *(run.events() for run in runs)])
+    batches = journal.entries(0, position, ENTRIES_AT_ONCE, ["event"])
+    recorded = pa.concat_tables([EVENT_SCHEMA.empty_table(), *(entries.events() for entries in batches)])
     if len(recorded):
         since = pc.min(recorded[TIME]).as_py() - timedelta(days=2)
         near = ds.field(USER).isin(pc.unique(recorded[USER])) & (ds.field(TIME) >= pa.scalar(since, TIME_TYPE))
@@ -75,8 +77,9 @@ def write_changes(journal: Journal, position: int, folder: Path) -> None:
     for kind, (key, name) in files.items():
         schema = pa.schema({key: pa.string(), TIME: pa.int64(), "attributes": pa.string(), "previous": pa.string()})
         with pq.ParquetWriter(folder / name, schema) as writer:
-            for run in journal.runs(0, position, ENTRIES_AT_ONCE, [kind]):
+            for entries in journal.entries(0, position, ENTRIES_AT_ONCE, [kind]):
                 rows = (
-                    (one.entity, one.time, *map(json.dumps, (one.attributes, one.previous))) for one in run.changes()
+                    (one.entity, one.time, *map(json.dumps, (one.attributes, one.previous)))
+                    for one in entries.changes()
                 )
                 writer.write_table(pa.table(list(zip(*rows, strict=True)), schema=schema))

@@ -12,8 +12,8 @@ from shortlist.columns import ITEM, KNOWN_FROM, TITLE, USER
 from shortlist.config import Config
 from shortlist.config.inputs import AttributesConfig
 from shortlist.io.names import slugs
-from shortlist.pipelines.split.folds import Timeline
 from shortlist.pipelines.split.log import Log, codes_in
+from shortlist.pipelines.split.timeline import Timeline
 
 MAX_VALUES = 5000  # of one column; rarer values can still be filtered on, but no model learns them
 BUCKETS = 12
@@ -23,7 +23,7 @@ UNLISTED_SHARE = 0.01  # of the ids in the log: an item table that lacks no more
 def fit_schema(timeline: Timeline, config: Config) -> Schema:
     log, train = timeline.log, timeline.train
     known_users, settings = timeline.ends(train) > log.offsets[:-1], config.items or AttributesConfig()
-    items = _fit(timeline.profiles(log.item_versions, train), ITEM, log.item_ids, timeline.item_tiers() <= train)
+    items = _fit(timeline.profiles(log.item_versions, train), ITEM, log.item_ids, timeline.item_periods() <= train)
     genres = slugs(settings.attributes).get(settings.genre_column or "", "")
     return Schema(
         items=items.model_copy(update={"genre_column": genres, "listed_only": _is_complete(log, settings)}),

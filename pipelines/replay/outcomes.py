@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,28 +10,21 @@ from shortlist.arrays import Array, Codes, Floats, Mask
 from shortlist.catalogue import EVENT_COUNT
 from shortlist.funnel import Funnel, arrange
 from shortlist.metrics import K, ndcg
+from shortlist.model import Model
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.replay.shards import Replayed, Shard
 from shortlist.ranking.trees import Trees
 from shortlist.recall.route import nominations_of
-from shortlist.release import Order, Release
 from shortlist.rules.variety import Variety, intra_list_diversity
 
 POPULARITY, RECALL, RANKER, UNVARIED, VARIED = range(5)  # the lists; there is one more for each further variety
-
-
-class Model(NamedTuple):
-    routes: Path
-    ranker: Release
-    order: Order
-    varieties: Sequence[Variety]
 
 
 @dataclass(frozen=True)
 class Outcomes:
     """A row a request."""
 
-    wanted: Array  # how many positives
+    label_counts: Array
     history: Array  # how many positives the user had, up to the few dozen that routes read
     events: Array
     item_events: Array  # the fitted events of the first positive
@@ -51,44 +42,46 @@ class Outcomes:
         return Outcomes(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def gains(self, which: int) -> Array:
-        return ndcg(self.hits[:, which], self.wanted)
+        return ndcg(self.hits[:, which], self.label_counts)
 
 
-def outcomes_of(model: Model, shards: Sequence[Shard], workers: Workers, description: str) -> Outcomes:
-    parts = workers.map(partial(_replay, model), shards, description)
+def outcomes_of(
+    model: Model, varieties: Sequence[Variety], shards: Sequence[Shard], workers: Workers, description: str
+) -> Outcomes:
+    parts = workers.map(partial(_replay, model, varieties), shards, description)
     return Outcomes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _replay(model: Model, shard: Shard) -> list[Array]:
-    funnel = Funnel(shard.config, shard.release.schema, model.routes, model.ranker, model.order)
+def _replay(model: Model, varieties: Sequence[Variety], shard: Shard) -> list[Array]:
+    funnel = Funnel(model)
     assert funnel.trees
-    rows = (_outcome(funnel, funnel.trees, model.varieties, replayed) for replayed in shard.replay())
+    rows = (_outcome(funnel, funnel.trees, varieties, replayed) for replayed in shard.replay())
     return [np.array(column) for column in zip(*rows, strict=True)]
 
 
 def _outcome(funnel: Funnel, trees: Trees, varieties: Sequence[Variety], replayed: Replayed) -> tuple[object, ...]:
-    query, wanted, depth = replayed.query, np.unique(replayed.wanted), funnel.recall.depth
+    """The fields of `Outcomes`, in their order."""
+    query, labels, depth = replayed.query, np.unique(replayed.labels), funnel.recall.depth
     ranked = funnel.rank(query, K, Variety())
     items, genres = ranked.candidates.items, query.catalogue.genres
     scores = ranked.ranker_scores if funnel.order == "ranker" else trees(ranked.matrix)
+    # Recall does not ask a route without a weight, but the report shows what it would have found.
     asked = zip(funnel.recall.routes, ranked.candidates.nominations, strict=True)
-    nominations = [
-        own if len(own) else nominations_of(route, query, depth) for route, own in asked
-    ]  # also the weightless
+    nominations = [found if len(found) else nominations_of(route, query, depth) for route, found in asked]
 
     tops = [nominations[funnel.popularity][:K], items[:K], items[np.argsort(-scores, kind="stable")[:K]], ranked.items]
     tops += [items[arrange(ranked.ranker_scores, genres[items], K, variety)[0]] for variety in varieties]
     lists = np.array([_padded(top, K, -1) for top in tops])
-    found = np.array([(own[:, None] == wanted).any(axis=0) for own in nominations])
+    found = np.array([(nominated[:, None] == labels).any(axis=0) for nominated in nominations])
     return (
-        *(len(wanted), len(query.recent.items), query.user.event_count),
-        query.catalogue.stats[replayed.wanted[0], EVENT_COUNT],
-        *(lists, (lists[..., None] == wanted).any(axis=-1)),
+        *(len(labels), len(query.recent.items), query.user.event_count),
+        query.catalogue.stats[replayed.labels[0], EVENT_COUNT],
+        *(lists, (lists[..., None] == labels).any(axis=-1)),
         np.array([intra_list_diversity(top, genres) for top in tops], np.float32),
-        query.allowed[wanted].sum(),
+        query.allowed[labels].sum(),
         *(found.sum(axis=1), (found & (found.sum(axis=0) == 1)).sum(axis=1), found.any(axis=0).sum()),
         _padded(scores.astype(np.float32), depth, np.nan),
-        _padded((items[:, None] == wanted).any(axis=1), depth, False),
+        _padded((items[:, None] == labels).any(axis=1), depth, False),
     )
 
 

@@ -9,23 +9,26 @@ import numpy as np
 
 from shortlist.arrays import Array, Codes, Times
 from shortlist.config import Config
-from shortlist.feature_repo.names import ITEM_PROFILE, ITEM_TREND
-from shortlist.feature_repo.retrieval import Retrieval, rows_of
+from shortlist.feature_repo.retrieval import Retrieval
 from shortlist.feature_repo.store import Store
+from shortlist.feature_repo.views.item_trend import item_trend
+from shortlist.feature_repo.views.profiles import ITEM_PROFILE
 from shortlist.funnel import make_query
 from shortlist.pipelines.split.log import Log
 from shortlist.pipelines.split.requests import Requests
 from shortlist.query import Query, User
 from shortlist.release import Release
+from shortlist.request import Request
 
 USUAL_SHARD, LARGEST_SHARD = 20_000, 50_000  # requests
 EVENTS_PER_REQUEST = 500
+USUAL_REQUEST = Request()
 
 
 class Replayed(NamedTuple):
     number: int  # within the fold
     query: Query
-    wanted: Codes  # with repeats, an item can come twice
+    labels: Codes  # with repeats, an item can come twice
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,8 @@ class Shard:
     first: int
     requests: Requests
     user_ids: list[str]
-    wanted_offsets: Array
-    wanted_items: Codes
+    label_offsets: Array
+    label_items: Codes
 
     def replay(self) -> Iterator[Replayed]:
         """Like a server, it loads all items once and then refetches those that changed. Each query is short-lived."""
@@ -46,22 +49,24 @@ class Shard:
         first, last = int(requests.item_moments[0]), int(requests.item_moments[-1])
         catalogue = retrieval.empty_catalogue()
         retrieval.load_items(catalogue, moment=first)
-        changed, stamps = retrieval.changes(ITEM_TREND, first, last)
+        changed, stamps = retrieval.changes(item_trend.name, first, last)
         trend_codes, trend = catalogue.codes_of(changed), retrieval.trend(changed, stamps)
         due_trend = _arriving(stamps, requests.item_moments)
         changed, stamps = retrieval.changes(ITEM_PROFILE, first, last)
         profile_codes = catalogue.codes_of(changed)
-        profiles = list(rows_of(retrieval.fetch([ITEM_PROFILE], changed, stamps)[ITEM_PROFILE]))
+        profiles = retrieval.profiles(ITEM_PROFILE, changed, stamps)
         due_profiles = _arriving(stamps, requests.item_moments)
         for at, user in enumerate(self._users(retrieval)):
             if rows := due_profiles[at]:
                 catalogue.set_profiles(profile_codes[rows], profiles[rows])
             if rows := due_trend[at]:
                 catalogue.set_trend(trend_codes[rows], trend.take(rows))
-            query = make_query(self.config, user, catalogue, int(requests.times[at]))
-            yield Replayed(
-                self.first + at, query, self.wanted_items[self.wanted_offsets[at] : self.wanted_offsets[at + 1]]
+            # Not checked, as a caller's is: the id and the time come from the log.
+            request = USUAL_REQUEST.model_copy(
+                update={"user_id": self.user_ids[at], "timestamp": requests.times.item(at)}
             )
+            labels = self.label_items[self.label_offsets[at] : self.label_offsets[at + 1]]
+            yield Replayed(self.first + at, make_query(self.config, request, user, catalogue), labels)
 
     def _users(self, retrieval: Retrieval) -> list[User]:
         users = retrieval.users(self.user_ids, self.requests.moments)
@@ -85,5 +90,5 @@ def shards_of(release: Release, config: Config, log: Log, requests: Requests, wo
     shards = []
     for start, end in pairwise(np.linspace(0, len(requests), count + 1).astype(int).tolist()):
         some = requests.take(slice(start, end))
-        shards.append(Shard(release, config, start, some, log.user_ids.take(some.users).to_pylist(), *some.wanted(log)))
+        shards.append(Shard(release, config, start, some, log.user_ids.take(some.users).to_pylist(), *some.labels(log)))
     return shards

@@ -42,16 +42,18 @@ class Bar(NamedTuple):
 
 def bars(groups: Sequence[tuple[str, Sequence[Bar]]], form: str = ".3f", full: float | None = None) -> Markup:
     """Each group is a label above its bars. Bars start at zero and carry their values, so there is no axis."""
-    height = sum(LABEL + len(own) * (BAR + BAR_GAP) + GROUP_GAP for _, own in groups)
-    reach = full or max((bar.interval[1] if bar.interval else bar.value for _, own in groups for bar in own), default=0)
+    height = sum(LABEL + len(group) * (BAR + BAR_GAP) + GROUP_GAP for _, group in groups)
+    reach = full or max(
+        (bar.interval[1] if bar.interval else bar.value for _, group in groups for bar in group), default=0
+    )
     scale = (WIDTH - VALUE_ROOM) / (reach or 1)
     with _drawing(max(height, 1)) as figure:
         axes, top = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(max(height, 1), 0)), 0
         axes.set_axis_off()
-        for label, own in groups:
+        for label, group in groups:
             axes.text(0, top + LABEL - 4, _shortened(label))
             top += LABEL
-            for value, colour, interval in own:
+            for value, colour, interval in group:
                 axes.add_artist(Rectangle((0, top), max(value * scale, 0.6), BAR, color=colour, linewidth=0))
                 if interval:
                     ends = [end * scale for end in interval]

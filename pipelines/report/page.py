@@ -1,22 +1,27 @@
-"""Renders a release's figures as one HTML file that needs nothing else."""
+"""Renders a release's report as one HTML file that needs nothing else."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
+from shortlist.arrays import Array
 from shortlist.pipelines.report import wording
-from shortlist.pipelines.report.wording import Figures
 from shortlist.release import Release
+from shortlist.report import Report
 
 
-def write_report(release: Release) -> None:
-    release.report_page.write_text(render(release.report, release.id), "utf-8")
+def write_report(release: Release, report: Report, gains: Array) -> None:
+    """As JSON and as a page. `gains` has the NDCG@10 of each test request."""
+    release.write(report)
+    release.report_page.write_text(render(report, release.id), "utf-8")
+    np.save(release.gains_file, gains)
 
 
-def render(report: Figures, release_id: str) -> str:
+def render(report: Report, release_id: str) -> str:
     from shortlist.pipelines.report import charts  # matplotlib is slow to import, and only this needs it
 
     templates = jinja2.Environment(
@@ -28,20 +33,24 @@ def render(report: Figures, release_id: str) -> str:
     )
     templates.filters["f"] = format
     return templates.get_template("report.html").render(
-        report,
+        dict(report),
         report=report,
         release=release_id,
         wording=wording,
         charts=charts.charts(report),
         colours=charts.COLOURS | {"main": charts.MAIN, "second": charts.SECOND},
-        flat_settings=dict(flattened(report["settings"])),
+        flat_settings={name: as_json(value) for name, value in flattened(report.settings)},
     )
 
 
-def flattened(settings: Figures, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Dotted names, as `--set` takes them. What is not set is left out."""
     for name, value in settings.items():
         if isinstance(value, dict):
             yield from flattened(value, f"{prefix}{name}.")
         elif value is not None and value != []:
-            yield prefix + name, json.dumps(value, ensure_ascii=False)
+            yield prefix + name, value
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from shortlist.arrays import Array, Codes, Mask, Times, offsets_of
 from shortlist.columns import EVENT_TYPE, ITEM, KNOWN_FROM, QUANTITY, RATING, TIME, USER
 from shortlist.config import Config
-from shortlist.feature_repo.stores.rows import digest
-from shortlist.feature_repo.user_features import event_arrays
+from shortlist.feature_repo.stores.backend import digest
+from shortlist.feature_repo.views.user_history import event_arrays
 from shortlist.io.events import without_impressions
 from shortlist.log_files import EVENTS, ITEM_CHANGES, ITEMS, RECORDED, USER_CHANGES, USERS
 from shortlist.pipelines.compute.memory import Need
@@ -74,7 +74,7 @@ class Log:
         return np.asarray(low)
 
     def listed_items(self) -> Codes:
-        """Those of the user's own item table, which are known from the start."""
+        """Those of the user's item table, which are known from the start."""
         table = self.item_versions.first
         return codes_in(self.item_ids, table.filter(pc.is_null(table[KNOWN_FROM]))[ITEM])
 

@@ -20,7 +20,7 @@ class Requests:
     times: Times  # what a caller would have passed as the request's time
     label_starts: Array
     label_ends: Array
-    is_outlook: Mask  # a return visit with all its later positives, as against the next click
+    is_return_visit: Mask  # a return visit with all its later positives, as against the next click
 
     def __len__(self) -> int:
         return len(self.users)
@@ -31,10 +31,10 @@ class Requests:
     @staticmethod
     def in_order(parts: Sequence["Requests"]) -> "Requests":
         """Joined, in the order in which the items' features unfold."""
-        joined = Requests(*(np.concatenate([getattr(part, own.name) for part in parts]) for own in fields(Requests)))
-        return joined.take(np.lexsort((joined.is_outlook, joined.moments, joined.users, joined.item_moments)))
+        joined = Requests(*(np.concatenate([getattr(part, one.name) for part in parts]) for one in fields(Requests)))
+        return joined.take(np.lexsort((joined.is_return_visit, joined.moments, joined.users, joined.item_moments)))
 
-    def wanted(self, log: Log) -> tuple[Array, Codes]:
+    def labels(self, log: Log) -> tuple[Array, Codes]:
         """Each request's positives: offsets, and the items end to end."""
         events = ranges(self.label_starts, self.label_ends)
         sizes = log.labels_before[self.label_ends] - log.labels_before[self.label_starts]
@@ -46,10 +46,10 @@ class Requests:
         return replace(self, moments=moments, summary_moments=moments)
 
 
-def spanning(log: Log, users: Array, moments: Times, starts: Array, ends: Array, is_outlook: bool) -> Requests:
+def spanning(log: Log, users: Array, moments: Times, starts: Array, ends: Array, is_return_visit: bool) -> Requests:
     """Requests whose labels lie from `starts` to `ends`. Those without a label are left out."""
     times = log.events.times[starts.clip(max=len(log) - 1)]
-    requests = Requests(users, moments, moments, moments, times, starts, ends, np.full(len(users), is_outlook))
+    requests = Requests(users, moments, moments, moments, times, starts, ends, np.full(len(users), is_return_visit))
     return requests.take(log.labels_before[ends] > log.labels_before[starts])
 
 
@@ -57,15 +57,15 @@ def next_clicks(log: Log, among: Mask) -> Requests:
     """One request just before each step."""
     starts, ends = log.step_starts[:-1], log.step_starts[1:]
     starts, ends = starts[among[starts]], ends[among[starts]]
-    return spanning(log, log.users[starts], log.moments[starts], starts, ends, is_outlook=False)
+    return spanning(log, log.users[starts], log.moments[starts], starts, ends, is_return_visit=False)
 
 
-def outlooks(log: Log, first_event: int, horizon: int) -> Requests:
+def return_visits(log: Log, first_event: int, horizon: int) -> Requests:
     """A request just before one event, from everyone who does something between then and the `horizon` moment."""
     moment = int(log.moments[first_event])
     users = np.unique(log.users[(log.moments >= moment) & (log.moments < horizon)])
     span = log.position(users, moment), log.position(users, horizon)
-    requests = spanning(log, users, np.full(len(users), moment), *span, is_outlook=True)
+    requests = spanning(log, users, np.full(len(users), moment), *span, is_return_visit=True)
     return replace(requests, times=np.full(len(requests), log.events.times[first_event]))
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from shortlist.arrays import Times
 from shortlist.columns import KNOWN_FROM, TIME
-from shortlist.serving.fresh import changed_profile
+from shortlist.feature_repo.views.profiles import apply_changes
 
 FLAGS = [pa.field("listed", pa.bool_()), pa.field("hidden", pa.bool_())]
 
@@ -34,13 +34,11 @@ class Versions:
                 undone[entity] = dict.fromkeys(edit, ...) | (json.loads(previous) or {}) | undone[entity]
         for entity, values in undone.items():
             known = {name: value for name, value in values.items() if value is not ...}
-            first[entity] = changed_profile(first[entity], known, table.schema)
+            apply_changes(first, [(entity, known)], table.schema)
 
-        rows = {entity: row | {"listed": row[KNOWN_FROM] is None} for entity, row in first.items()}
-        later = []
-        for entity, edit in zip(ids, edits, strict=True):
-            rows[entity] = changed_profile(rows.get(entity, {key: entity}), edit, schema)
-            later.append(rows[entity])
+        rows = {entity: {key: entity} for entity in ids}
+        rows |= {entity: row | {"listed": row[KNOWN_FROM] is None} for entity, row in first.items()}
+        later = [after for _, after in apply_changes(rows, zip(ids, edits, strict=True), schema)]
         return cls(
             pa.concat_tables(
                 [table.filter(pc.invert(is_changed)), pa.Table.from_pylist([*first.values()], table.schema)]

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shortlist.feature_repo.store import Columns
+from shortlist.feature_repo.stores.values import Columns
 from shortlist.io.names import listing
 
 Key = TypeVar("Key")
@@ -33,17 +33,10 @@ def faults_by_feature(found: Mapping[str, Iterable[str]], what: str) -> list[str
 def differences(ids: Sequence[Key], one: Columns, other: Columns) -> Iterator[tuple[str, list[Key]]]:
     """Each feature of `one`, with the ids for which the two hold different values."""
     for name, column in one.items():
-        yield name, [key for key, *pair in zip(ids, column, other[name], strict=True) if not _same(*map(_stored, pair))]
-
-
-def _stored(value: Any) -> Any:
-    """As a view holds it: a single number has 32 bits, and NaN and an empty list are missing values."""
-    if isinstance(value, float):
-        return None if np.isnan(value) else np.float32(value)
-    return None if isinstance(value, list) and not value else value
+        yield name, [key for key, *pair in zip(ids, column, other[name], strict=True) if not _same(*pair)]
 
 
 def _same(one: Any, other: Any) -> bool:
-    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+    if isinstance(one, np.ndarray | np.generic):
         return np.array_equal(one, other, equal_nan=True)
-    return type(one) is type(other) and bool(one == other)
+    return bool(one == other or (one in ([], None) and other in ([], None)))  # no words are a missing value

@@ -9,7 +9,9 @@ import pyarrow.parquet as pq
 from shortlist.columns import USER
 from shortlist.config import load_config
 from shortlist.errors import InputError, ShortlistError
+from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.views import definitions
+from shortlist.feature_repo.writer import Writer
 from shortlist.log_files import EVENTS
 from shortlist.pipelines.verify.check import Check
 from shortlist.pipelines.verify.leakage import LEAKAGE, check_leakage
@@ -24,13 +26,18 @@ from shortlist.pipelines.verify.skew import (
 )
 from shortlist.pipelines.verify.snapshot import Snapshot, recomputed
 from shortlist.release import Release
-from shortlist.serving.engine import Engine
-from shortlist.serving.journal import Journal
+from shortlist.serving.promotion import checked_funnel
 from shortlist.workspace import WRITE_LOCK, Workspace
 
 
 def verify(workspace: str | Path = ".", release: str | None = None, *, sample: int = 1000) -> list[Check]:
-    """Checks the served release, or the one named, on up to `sample` users and as many replayed requests."""
+    """Checks a release for damage, skew and leakage.
+
+    Args:
+        workspace: The folder with shortlist.toml.
+        release: Its id. By default, the served one.
+        sample: How many users to check at most, and how many replayed requests.
+    """
     home = Workspace(workspace)
     settings = load_config(home.root)
     if settings.store.role == "reader":
@@ -52,17 +59,17 @@ def verify(workspace: str | Path = ".", release: str | None = None, *, sample: i
         return seals + [_not_run(name, "the release cannot be opened") for name in (FEATURES, MATRIX, SCORER, LEAKAGE)]
 
     journal, rng = Journal(home), np.random.default_rng(0)
-    engine = Engine(chosen, settings, journal)
-    live, user_ids = engine.live, _sample_users(chosen, journal, sample, rng)
-    live.fill_if_empty()
+    funnel, writer = checked_funnel(chosen), Writer(chosen, settings.store, journal)
+    user_ids = _sample_users(chosen, journal, sample, rng)
+    writer.fill_if_empty()
     with home.lock(WRITE_LOCK):  # only while the online store is read, so that all its rows are of one moment
-        live.catch_up()
-        head, online = live.follow(), Snapshot(live, user_ids)
-    offline, erased_entries = recomputed(live, user_ids, journal, head)
+        writer.apply_journal()
+        online = Snapshot(writer.reader, user_ids)
+    offline, erased_entries = recomputed(writer.reader, user_ids, journal)
     sides = Sides(offline, online)
-    features, matrices = check_features(sides, erased_entries), check_matrices(engine, sides)
-    scorer = check_scorer(engine, online) if matrices.passed else _not_run(SCORER, "its input is in doubt")
-    return [*seals, features, matrices, scorer, check_leakage(live, sample, rng)]
+    features, matrices = check_features(sides, erased_entries), check_matrices(funnel, sides)
+    scorer = check_scorer(funnel, online) if matrices.passed else _not_run(SCORER, "its input is in doubt")
+    return [*seals, features, matrices, scorer, check_leakage(writer.reader.retrieval, sample, rng)]
 
 
 def _attempt(name: str, scope: str, check: Callable[[], None]) -> Check:
@@ -82,5 +89,5 @@ def _sample_users(release: Release, journal: Journal, count: int, rng: np.random
     if not (release.log / EVENTS).is_file():
         raise release.damaged(f"log/{EVENTS} is missing")
     changed, logged = journal.users(), pq.read_table(release.log / EVENTS, columns=[USER])[USER].unique().to_pylist()
-    changed, logged = ([own[at] for at in rng.permutation(len(own))[:count]] for own in (changed, logged))
+    changed, logged = ([ids[at] for at in rng.permutation(len(ids))[:count]] for ids in (changed, logged))
     return list(dict.fromkeys([*changed[: count // 2], *logged, *changed]))[:count]

@@ -8,13 +8,13 @@ import lightgbm as lgb
 import numpy as np
 
 from shortlist.arrays import Codes
-from shortlist.feature_repo.names import ITEM_TREND, ITEM_VIEWS
-from shortlist.feature_repo.stores.rows import digest
-from shortlist.funnel import make_query
+from shortlist.feature_repo.stores.backend import digest
+from shortlist.feature_repo.views.item_trend import item_trend
+from shortlist.funnel import Funnel, make_query
 from shortlist.pipelines.verify.check import Check, differences, faults_by_feature
 from shortlist.pipelines.verify.snapshot import Snapshot
 from shortlist.query import Query
-from shortlist.serving.engine import Engine
+from shortlist.request import Request
 
 FEATURES, MATRIX, SCORER = "offline and online features", "offline and online matrices", "fast scorer and LightGBM"
 SCORE_TOLERANCE = 1e-9  # in log-odds
@@ -30,7 +30,7 @@ def check_features(sides: Sides, erased_entries: int) -> Check:
     left_out = _adopt_erased_trend(sides, erased_entries)
     faults = []
     for view, columns in offline.views.items():
-        kind, ids = ("item", offline.item_ids) if view in ITEM_VIEWS else ("user", offline.user_ids)
+        kind, ids = ("item", offline.item_ids) if view in offline.store.item_views else ("user", offline.user_ids)
         found = {f"{view}.{name}": keys for name, keys in differences(ids, columns, online.views[view])}
         faults += faults_by_feature(found, f"differs for {kind}")
     count = sum(map(len, offline.views.values()))
@@ -48,21 +48,21 @@ def _adopt_erased_trend(sides: Sides, erased_entries: int) -> int:
     offline, online = sides
     if not erased_entries:
         return 0
-    found = differences(offline.item_ids, offline.views[ITEM_TREND], online.views[ITEM_TREND])
+    found = differences(offline.item_ids, offline.views[item_trend.name], online.views[item_trend.name])
     items, store = sorted({item for _, some in found for item in some}), online.store
-    rows = store.rows.read([store.layouts[ITEM_TREND].prefix + digest(item) for item in items])
+    rows = store.backend.read([store.layouts[item_trend.name].prefix + digest(item) for item in items])
     last_stamp = store.release.basis.last_stamp
     items = [item for item, row in zip(items, rows, strict=True) if row and row[0] > last_stamp]
     if len(items) > erased_entries:
         return 0
-    offline.put(ITEM_TREND, items, online.fetch([ITEM_TREND], items)[ITEM_TREND])
+    offline.put(item_trend.name, items, online.fetch([item_trend.name], items)[item_trend.name])
     return len(items)
 
 
-def check_matrices(engine: Engine, sides: Sides) -> Check:
-    """Covers every route and feature, the user's own too: each must be a function of what Feast returned."""
-    funnel, found, broken = engine.funnel, defaultdict(list), defaultdict(list)
-    queries = (_queries(engine, side) for side in sides)
+def check_matrices(funnel: Funnel, sides: Sides) -> Check:
+    """Covers every route and feature, the user's plug-ins too: each must be a function of what Feast returned."""
+    found, broken = defaultdict(list), defaultdict(list)
+    queries = (_queries(funnel, side) for side in sides)
     for user, offline, online in zip(sides.online.user_ids, *queries, strict=True):
         for route in funnel.recall.routes:
             if not _are_distinct_and_allowed(route.nominate(online, funnel.recall.depth), online):
@@ -81,14 +81,13 @@ def check_matrices(engine: Engine, sides: Sides) -> Check:
     return Check(MATRIX, scope, faults)
 
 
-def check_scorer(engine: Engine, online: Snapshot) -> Check:
-    booster, funnel = lgb.Booster(model_str=engine.release.model_file.read_text()), engine.funnel
-    assert funnel.trees is not None
-    rows = funnel.trees.rows
+def check_scorer(funnel: Funnel, online: Snapshot) -> Check:
+    assert funnel.trees and funnel.model.ranker
+    booster, rows = lgb.Booster(model_str=funnel.model.ranker.text), funnel.trees.rows
     gaps = np.concatenate(
         [
             np.abs(funnel.trees.log_odds(matrix) - booster.predict(matrix[rows].T, raw_score=True, num_threads=1))
-            for matrix in (funnel.describe(query)[1] for query in _queries(engine, online))
+            for matrix in (funnel.describe(query)[1] for query in _queries(funnel, online))
             if matrix.size
         ]
         or [np.zeros(0)]
@@ -98,9 +97,10 @@ def check_scorer(engine: Engine, online: Snapshot) -> Check:
     return Check(SCORER, f"{len(gaps):,} scores", faults)
 
 
-def _queries(engine: Engine, snapshot: Snapshot) -> Iterator[Query]:
+def _queries(funnel: Funnel, snapshot: Snapshot) -> Iterator[Query]:
     catalogue = snapshot.catalogue()
-    return (make_query(engine.config, user, catalogue) for user in snapshot.users(snapshot.user_ids))
+    for user_id, user in zip(snapshot.user_ids, snapshot.users(snapshot.user_ids), strict=True):
+        yield make_query(funnel.model.config, Request(user_id=user_id), user, catalogue)
 
 
 def _are_distinct_and_allowed(items: Codes, query: Query) -> bool:

@@ -4,7 +4,6 @@ import hmac
 import ipaddress
 import os
 from dataclasses import dataclass, field
-from typing import Literal
 
 from starlette.exceptions import HTTPException
 
@@ -13,8 +12,6 @@ from shortlist.errors import InputError
 READ_KEY, WRITE_KEY = "SHORTLIST_READ_KEY", "SHORTLIST_WRITE_KEY"
 SHORTEST_KEY = 16
 MAKE_A_KEY = "Make one with `openssl rand -hex 32`."
-
-Right = Literal["read", "write"]
 
 
 @dataclass(frozen=True)
@@ -50,17 +47,14 @@ class Access:
         except ValueError:
             return self.host == "localhost"
 
-    def require(self, right: Right, authorization: str) -> None:
+    def require(self, to_write: bool, given: str) -> None:
         """The write key also reads."""
-        if not self.has_keys:
-            return
-        scheme, _, given = authorization.partition(" ")
         reads, writes = (
             key is not None and hmac.compare_digest(given.strip().encode(), key.encode())
             for key in (self.read_key, self.write_key)
         )
-        if scheme.lower() != "bearer" or not (reads or writes):
+        if not (reads or writes):
             message = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
-        if right == "write" and not writes:
+        if to_write and not writes:
             raise HTTPException(403, f"This key only reads. Writing needs the one in the server's {WRITE_KEY}.")

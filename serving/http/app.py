@@ -7,19 +7,23 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from shortlist.serving.http.access import Access
-from shortlist.serving.http.gate import Gate
+from shortlist.serving.http.middleware import Middleware
 from shortlist.serving.http.reads import probe_routes, read_routes
 from shortlist.serving.http.replies import FAILURES, refusal
-from shortlist.serving.http.routing import KEY_SCHEME
 from shortlist.serving.http.service import Service
 from shortlist.serving.http.writes import write_routes
+from shortlist.serving.manager import ReleaseManager
 from shortlist.serving.page import page_routes
-from shortlist.serving.recommender import Recommender
 
 
 def create_app(workspace: str | Path = ".", access: Access | None = None) -> FastAPI:
-    """`access` defaults to loopback, with whichever keys the environment holds."""
-    return app_for(Service(Recommender.open(workspace), access or Access.from_environment("127.0.0.1")))
+    """The HTTP service as an ASGI app.
+
+    Args:
+        workspace: The folder with shortlist.toml.
+        access: Who may call it; by default, this machine, with whichever keys the environment holds.
+    """
+    return app_for(Service(ReleaseManager(workspace), access or Access.from_environment("127.0.0.1")))
 
 
 def app_for(service: Service) -> FastAPI:
@@ -34,10 +38,8 @@ def app_for(service: Service) -> FastAPI:
         exception_handlers=dict.fromkeys(FAILURES, refusal),
     )
     app.state.service = service
-    app.add_middleware(Gate, service=service)
+    app.add_middleware(Middleware, service=service)
     for routes in (read_routes, write_routes, probe_routes):
         app.include_router(routes(service))
     app.include_router(page_routes())
-    # Last, since a route that is added later makes FastAPI draw up the document again.
-    app.openapi()["components"]["securitySchemes"] = KEY_SCHEME
     return app

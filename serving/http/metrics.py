@@ -10,22 +10,23 @@ from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from shortlist.feature_repo.journal import Receipt
 from shortlist.funnel import Laps
-from shortlist.serving.answers import Receipt, Source
-from shortlist.serving.session import Session
+from shortlist.serving.answers import Source
+from shortlist.serving.manager import ReleaseManager
 
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
 class Metrics(Collector):
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._own = own = CollectorRegistry()
-        requests = Counter("shortlist_requests", "Requests answered.", ["route", "status"], registry=own)
-        seconds = Histogram("shortlist_request_seconds", "Time to answer.", ["route"], buckets=SECONDS, registry=own)
-        stages = Histogram("shortlist_stage_seconds", "Time in each stage.", ["stage"], buckets=SECONDS, registry=own)
-        lists = Counter("shortlist_lists", "Lists by source; profile and popular are cold.", ["source"], registry=own)
-        events = Counter("shortlist_events", "Events received.", ["outcome"], registry=own)
+    def __init__(self, manager: ReleaseManager) -> None:
+        self._manager = manager
+        self._registry = local = CollectorRegistry()
+        requests = Counter("shortlist_requests", "Requests answered.", ["route", "status"], registry=local)
+        seconds = Histogram("shortlist_request_seconds", "Time to answer.", ["route"], buckets=SECONDS, registry=local)
+        stages = Histogram("shortlist_stage_seconds", "Time in each stage.", ["stage"], buckets=SECONDS, registry=local)
+        lists = Counter("shortlist_lists", "Lists by source; profile and popular are cold.", ["source"], registry=local)
+        events = Counter("shortlist_events", "Events received.", ["outcome"], registry=local)
         self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
         self._lists, self._events = cache(lists.labels), cache(events.labels)
         self._stages = {stage.name: stages.labels(stage.name) for stage in fields(Laps)}
@@ -46,17 +47,21 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
-        counts = list((MultiProcessCollector(None) if shared else self._own).collect())  # type: ignore[no-untyped-call]
+        counts = list((MultiProcessCollector(None) if shared else self._registry).collect())  # type: ignore[no-untyped-call]
         yield from counts
         samples = (sample for metric in counts for sample in metric.samples if sample.name == "shortlist_lists_total")
         lists = {sample.labels["source"]: sample.value for sample in samples}
         cold = lists.get("profile", 0) + lists.get("popular", 0)
         rate = cold / max(cold + lists.get("history", 0), 1)
         yield GaugeMetricFamily("shortlist_cold_user_rate", "Share of lists for users with no positive event.", rate)
-        yield InfoMetricFamily("shortlist_release", "The served release.", {"id": self._session.engine.release.id})
-        yield GaugeMetricFamily("shortlist_store_up", "Whether the online store answers.", self._session.store_is_up)
-        lag = self._session.lag(self._session.engine)
-        yield GaugeMetricFamily("shortlist_journal_lag", "Journal entries that the online store lacks.", lag)
+        loaded = self._manager.current
+        yield InfoMetricFamily("shortlist_release", "The served release.", {"id": loaded.release.id})
+        yield GaugeMetricFamily(
+            "shortlist_store_up", "Whether the online store answers.", loaded.health.state != "down"
+        )
+        yield GaugeMetricFamily(
+            "shortlist_journal_lag", "Journal entries that the online store lacks.", loaded.reader.lag
+        )
 
     def exposition(self) -> bytes:
         return generate_latest(self)

@@ -13,11 +13,11 @@ from starlette.responses import Response
 
 from shortlist.errors import InputError, ShortlistError, UnknownItemError
 from shortlist.io.names import printable
+from shortlist.request import describe_fault
 from shortlist.serving.answers import new_request_id
 from shortlist.serving.http.logs import log
 
 FAILURES = (ShortlistError, OSError, HTTPException, RequestValidationError)
-UNION_BRANCHES = ("str", "int", "float", "bool", "list[")  # pydantic puts these into a fault's place
 
 
 @dataclass(slots=True)
@@ -26,7 +26,6 @@ class Exchange:
 
     release: str
     request_id: str = field(default_factory=new_request_id)
-    route: str = "other"  # the pattern and never the path, which may hold a user's id
     status: int = 500
 
 
@@ -60,9 +59,4 @@ def _invalid(error: RequestValidationError) -> str:
         return "The body must be a JSON object, sent with `Content-Type: application/json`."
     if fault["type"] == "json_invalid":
         return f"The body is not valid JSON: {fault['ctx']['error']} at character {fault['loc'][-1]}."
-    place, message = list(map(str, fault["loc"][1:])), fault["msg"]
-    if fault["type"] == "extra_forbidden":
-        message = "there is no such field"
-    elif len(place) > 1 and place[-1].startswith(UNION_BRANCHES):
-        place, message = place[:-1], "give text or a number"
-    return f"`{'.'.join(place)[:200]}`: {message}. /docs describes every field."
+    return f"{describe_fault(fault | {'loc': fault['loc'][1:]})} /docs describes every field."

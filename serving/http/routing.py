@@ -1,15 +1,14 @@
-"""Routers whose endpoints check the caller's key before the body is read, and say so in the OpenAPI document."""
+"""Routers whose endpoints need a key, and describe their refusals in the OpenAPI document."""
 
-from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
-from fastapi.routing import APIRoute
+from fastapi import APIRouter, Security
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from shortlist.serving.http.access import Access, Right
+from shortlist.serving.http.access import Access
 from shortlist.serving.http.bodies import ErrorReply
 
-KEY_SCHEME = {"key": {"type": "http", "scheme": "bearer"}}
+BEARER = HTTPBearer(scheme_name="key", auto_error=False)
 REFUSALS = {
     400: "The Host header is not allowed, or the body cannot be read.",
     401: "The API key is missing or wrong.",
@@ -21,27 +20,16 @@ REFUSALS = {
 }
 
 
-def router_for(access: Access, right: Right | None, tag: str) -> APIRouter:
+def router_for(access: Access, right: Literal["read", "write"] | None, tag: str) -> APIRouter:
     """Without `right`, the endpoints are open to all."""
 
-    class Route(APIRoute):
-        def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-            options["operation_id"] = endpoint.__name__
-            if right and access.has_keys:
-                options["openapi_extra"] = {"security": [{name: [] for name in KEY_SCHEME}]}
-            super().__init__(path, endpoint, **options)
-
-        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-            handle = super().get_route_handler()
-
-            async def admit(request: Request) -> Response:
-                request.scope["exchange"].route = f"{request.method} {self.path_format}"
-                if right:
-                    access.require(right, request.headers.get("authorization", ""))
-                return await handle(request)
-
-            return admit
+    async def check_key(given: Annotated[HTTPAuthorizationCredentials | None, Security(BEARER)]) -> None:
+        access.require(right == "write", given.credentials if given else "")
 
     statuses = [status for status in REFUSALS if status != 403 or right == "write"] if right else [400]
-    responses: dict[int | str, Any] = {own: {"model": ErrorReply, "description": REFUSALS[own]} for own in statuses}
-    return APIRouter(route_class=Route, tags=[tag], responses=responses)
+    return APIRouter(
+        tags=[tag],
+        dependencies=[Security(check_key)] if right and access.has_keys else [],
+        responses={status: {"model": ErrorReply, "description": REFUSALS[status]} for status in statuses},
+        generate_unique_id_function=lambda route: route.name,
+    )

@@ -66,14 +66,13 @@ def worker_app() -> "FastAPI":
     """A failure stops the server only at its start. A worker that replaces a dead one keeps trying instead."""
     from shortlist.serving.http.app import app_for
     from shortlist.serving.http.service import Service
-    from shortlist.serving.recommender import Recommender
-    from shortlist.serving.session import Session
+    from shortlist.serving.manager import ReleaseManager
 
     gc.freeze()  # or each full collection would walk everything that Feast imported, and stall a request
     shared, root = Path(os.environ[SHARED_FOLDER]), Path(os.environ[WORKSPACE])
     while True:
         try:
-            session = Session(root, None, _last_good(shared / SETTINGS_FILE))
+            manager = ReleaseManager(root, None, _last_good(shared / SETTINGS_FILE))
             break
         except (ShortlistError, OSError) as error:
             if not (shared / SETTINGS_FILE).exists():
@@ -81,9 +80,9 @@ def worker_app() -> "FastAPI":
                 sys.exit(STARTUP_FAILURE)
             log.error("A worker cannot start yet. %s", error)
             time.sleep(RETRY_SECONDS)
-    service = Service(Recommender(session), Access.from_environment(os.environ[HOST]))
+    service = Service(manager, Access.from_environment(os.environ[HOST]))
     service.on_settings = partial(_keep, shared / SETTINGS_FILE)
-    service.on_settings(session.settings)
+    service.on_settings(manager.settings)
     return app_for(service)
 
 

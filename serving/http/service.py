@@ -11,11 +11,12 @@ from typing import TypeVar
 
 from shortlist.config import Config
 from shortlist.errors import ShortlistError, StoreError
+from shortlist.feature_repo.journal import Receipt
 from shortlist.forks import now_and_after_forks
-from shortlist.serving.answers import Receipt
 from shortlist.serving.http.access import Access
 from shortlist.serving.http.logs import log
 from shortlist.serving.http.metrics import Metrics
+from shortlist.serving.manager import ReleaseManager
 from shortlist.serving.recommender import Recommender
 from shortlist.serving.writes import Checked, checked_events
 
@@ -28,11 +29,10 @@ OVERLOADED = "Writes are coming faster than they can be made, and this one was n
 
 
 class Service:
-    def __init__(self, recommender: Recommender, access: Access) -> None:
-        self.recommender, self.access = recommender, access
-        self.metrics = Metrics(recommender.session)
+    def __init__(self, manager: ReleaseManager, access: Access) -> None:
+        self.manager, self.access, self.metrics = manager, access, Metrics(manager)
+        self.recommender = Recommender(manager, write_patience=WAIT_SECONDS)
         self.on_settings: Callable[[Config], None] = lambda settings: None  # told of each sound edit
-        recommender.session.write_patience = WAIT_SECONDS
         now_and_after_forks(self._without_threads)
 
     def _without_threads(self) -> None:
@@ -53,7 +53,7 @@ class Service:
         """An ordinary read takes less time than handing it to a thread would add."""
         if slow:
             return await asyncio.wrap_future(self._readers.submit(work))
-        while not (lock := self.recommender.session.engine.live.lock).acquire(blocking=False):
+        while not (lock := self.manager.current.reader.lock).acquire(blocking=False):
             await asyncio.sleep(0.001)
         try:
             return work()
@@ -116,14 +116,13 @@ class Service:
 
     def look_around(self) -> float:
         """Takes up edited settings and a new release. Returns the seconds until the next look."""
-        session = self.recommender.session
-        settings = session.settings
+        settings = self.manager.settings
         try:
-            session.tend()
+            self.manager.tend()
             if self.recommender.refresh():
                 log.info("Switched release.", extra={"fields": {"release": self.recommender.release}})
-            if session.settings is not settings:
-                self.on_settings(session.settings)
+            if self.manager.settings is not settings:
+                self.on_settings(self.manager.settings)
         except Exception as error:  # whatever it is, the release that works stays in service
             expected = isinstance(error, ShortlistError | OSError)
             log.error("Still serving %s. %s", self.recommender.release, error, exc_info=not expected)

@@ -13,13 +13,13 @@ from shortlist.serving.http.replies import reply
 from shortlist.serving.http.routing import router_for
 from shortlist.serving.http.service import Service
 
-Attributes = Annotated[bodies.Row, Body()]
+Attributes = Annotated[bodies.Fields, Body()]
 
 
 def write_routes(service: Service) -> APIRouter:
     router, recommender = router_for(service.access, "write", "Write"), service.recommender
 
-    async def change(request: Request, update: Callable[[Any], int], rows: bodies.Rows) -> Response:
+    async def change(request: Request, update: Callable[[Any], int], rows: bodies.Table) -> Response:
         return reply(request, {"changed": await service.write(partial(update, rows))})
 
     @router.post("/events", response_model=bodies.EventsReply)
@@ -58,7 +58,7 @@ def write_routes(service: Service) -> APIRouter:
     return router
 
 
-def _with_id(attributes: bodies.Row, key: str, entity: str) -> bodies.Row:
+def _with_id(attributes: bodies.Fields, key: str, entity: str) -> bodies.Fields:
     if str(attributes.get(key, entity)) != entity:
         raise InputError(f"The body has another `{key}` than the path. An id cannot be changed; leave it out.")
     return {**attributes, key: entity}

@@ -44,6 +44,9 @@ class Config(Section):
             raise ValueError("`genres` and `complete` belong under [items]")
         return users
 
+    def with_recall(self, recall: RecallConfig) -> "Config":
+        return self.model_copy(update={"recall": recall})
+
     def for_release(self) -> "Config":
         """Without the operational settings, which may hold a password and which the workspace decides anyway."""
         return self.model_copy(update={name: Config.model_fields[name].default for name in OPERATIONAL})

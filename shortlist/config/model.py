@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from shortlist.config.section import Section
 
@@ -15,6 +15,7 @@ def _in_utc(when: datetime | date) -> datetime:
 
 
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
+Order = Literal["ranker", "recall", "popularity"]
 Options = dict[str, float]
 Weights = dict[str, Annotated[float, Field(ge=0)]]
 
@@ -22,9 +23,17 @@ Weights = dict[str, Annotated[float, Field(ge=0)]]
 def _with_extras(settings: Any, name: str) -> Any:
     """Appends `extra_<name>` to `<name>`, so that adding one entry does not mean retyping the recipe's list."""
     lists = [settings.get(key) for key in (name, f"extra_{name}")] if isinstance(settings, dict) else [None]
-    if not all(isinstance(own, list | tuple) for own in lists):
+    if not all(isinstance(entries, list | tuple) for entries in lists):
         return settings
     return settings | {name: [*settings[name], *settings[f"extra_{name}"]]}
+
+
+class Decisions(BaseModel):
+    """What was settled on the valid period, once the ranker was fitted."""
+
+    order: Order = "ranker"
+    variety: float = 0
+    max_genre_run: int = 0
 
 
 class SplitConfig(Section):

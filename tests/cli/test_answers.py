@@ -65,9 +65,9 @@ def test_batch_gives_everyone_what_recommend_gives(trained, recommender, tmp_pat
     lists = pd.read_parquet(tmp_path / "lists.parquet")
     assert list(lists) == ["user_id", "item_id", "rank", "score"]
     assert set(lists.user_id) == set(make_events().user_id)
-    for user, own in lists.groupby("user_id"):
-        assert list(zip(own.item_id, own.score, strict=True)) == pairs(recommender.recommend(user, k=5))
-        assert own["rank"].tolist() == [1, 2, 3, 4, 5]
+    for user, rows in lists.groupby("user_id"):
+        assert list(zip(rows.item_id, rows.score, strict=True)) == pairs(recommender.recommend(user, k=5))
+        assert rows["rank"].tolist() == [1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize("users", [["u3", "007", "u3"], []])

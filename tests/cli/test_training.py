@@ -7,8 +7,7 @@ from types import SimpleNamespace
 import pytest
 from feast import FeatureStore
 
-from shortlist.feature_repo.names import ITEM_VIEWS, SERVICE, USER_VIEWS
-from shortlist.feature_repo.stores.rows import open_rows
+from shortlist.feature_repo.stores.backend import open_backend
 from shortlist.files import checksum
 from shortlist.workspace import Workspace
 from tests.commands import BIN, CHECKOUT, as_flags, run_program, run_shortlist
@@ -46,16 +45,19 @@ def steps(tmp_path_factory):
 
 
 def test_feast_registers_the_seven_views_in_one_service(steps):
-    service = FeatureStore(str(steps.folder / "feature_repo")).get_feature_service(SERVICE)
-    assert {view.name for view in service.feature_view_projections} == {*USER_VIEWS, *ITEM_VIEWS}
+    service = FeatureStore(str(steps.folder / "feature_repo")).get_feature_service("ranker")
+    assert {view.name for view in service.feature_view_projections} == {
+        *("user_profile", "user_stats", "genre_preference", "user_history"),
+        *("item_profile", "item_stats", "item_trend"),
+    }
 
 
 def test_feast_materializes_the_train_part_into_the_store_that_is_then_caught_up_and_served(steps):
     assert Workspace(steps.folder).served() == steps.release
-    assert sum(steps.counts) == steps.release.report["data"]["parts"]["train"]["events"]
+    assert sum(steps.counts) == steps.release.report.data.parts["train"].events
     assert sum(event_counts(steps.folder)) == len(make_events())
     assert (steps.release.features / "online.db").stat().st_ino == steps.store
-    assert open_rows(steps.release).count(b"user_stats:") == 200
+    assert open_backend(steps.release).count(b"user_stats:") == 200
 
 
 def test_training_leaves_the_train_only_parquet_as_it_was(steps):
@@ -64,20 +66,20 @@ def test_training_leaves_the_train_only_parquet_as_it_was(steps):
 
 def test_the_steps_give_the_same_release_and_scores_as_train_alone(steps, trained):
     assert learnt_by(steps.release) == learnt_by(Workspace(trained).served())
-    own, other = (
+    one, other = (
         run_shortlist(folder, "score", "u1", "i1", "i2", "i7", "--json") for folder in (steps.folder, trained)
     )
-    assert json.loads(own)["items"] == json.loads(other)["items"] != []
+    assert json.loads(one)["items"] == json.loads(other)["items"] != []
 
 
 def test_train_prints_its_figures(steps):
     report = steps.release.report
-    figures, gains = report["test"]["next_click"], list(report["ranker"]["gain"])
-    assert f"AUC {figures['auc']:.4f} and GAUC {figures['gauc']:.4f}" in steps.screen
+    figures, gains = report.headline, list(report.ranker.gain)
+    assert f"AUC {metrics.auc:.4f} and GAUC {metrics.gauc:.4f}" in steps.screen
     assert [name for name in gains if name in steps.screen.split()] == gains[:15]
     assert "Recall at 200" in steps.screen
     for name, label in (("popularity", "popularity"), ("recall", "recall alone"), ("ranker", "ranked")):
-        own = figures["lists"][name]
-        cells = f"{label} {own['hit_rate']:.4f} {own['recall']:.4f} {own['ndcg']['mean']:.4f}"
+        found = metrics.lists[name]
+        cells = f"{label} {found.hit_rate:.4f} {found.recall:.4f} {found.ndcg.mean:.4f}"
         lines = (" ".join(line.split()) for line in steps.screen.splitlines())
-        assert any(line.startswith(cells) and line.endswith(f"{own['coverage']:.3f}") for line in lines)
+        assert any(line.startswith(cells) and line.endswith(f"{found.coverage:.3f}") for line in lines)

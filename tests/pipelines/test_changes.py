@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import shortlist
+from shortlist.feature_repo import journal
 from shortlist.pipelines.replay.shards import shards_of
-from shortlist.pipelines.train import Run
-from shortlist.serving import journal
+from shortlist.pipelines.run import Run
 from tests.logs import LEAVE_ONE_OUT, SMALL, START, make_events, make_items
 from tests.runs import prepared_in
 from tests.serving.support import POPULARITY_ONLY, copy, ids
@@ -42,12 +42,12 @@ def test_training_rows_have_the_values_and_the_hidden_items_of_their_own_time(ch
 
 
 def test_what_is_on_offer_and_a_users_genre_shares_go_by_the_items_as_they_were_then(changed):
-    run, events, compared = Run(prepared_in(changed, SMALL)), make_events(), set()
-    genres = make_items().set_index("item_id").genres.str.get_dummies()[run.prepared.schema.items.genres]
+    run, events, compared = Run.start(prepared_in(changed, SMALL)), make_events(), set()
+    genres = make_items().set_index("item_id").genres.str.get_dummies()[run.schema.items.genres]
     later = genres.copy()
     later.loc["i7"] = (later.columns == "western").astype(int)
     for fold in run.split.examples:
-        (shard,) = shards_of(run.release, run.config, run.timeline.log, fold.requests, workers=1)
+        (shard,) = shards_of(run.release, run.config, run.split.timeline.log, fold.requests, workers=1)
         for at, query, _ in shard.replay():
             on_offer = query.catalogue.available[query.catalogue.codes_of(["i8", "added"])]
             assert on_offer.tolist() == [query.now < MOMENT.value // 1000, query.now > MOMENT.value // 1000]

@@ -26,7 +26,7 @@ def rows(tmp_path_factory):
     for part, folders, fold in (("train", train, run.split.examples[0]), ("valid", valid, run.split.stopping)):
         found = rows_in(folders)
         parts[part] = pd.DataFrame(found["matrix"], columns=train.names).assign(
-            user_id=run.timeline.log.user_ids.take(fold.requests.users[found["requests"]]).to_pylist(),
+            user_id=run.split.timeline.log.user_ids.take(fold.requests.users[found["requests"]]).to_pylist(),
             item_id=item_ids_of(run.release)[found["items"]],
             label=found["labels"],
         )
@@ -95,6 +95,6 @@ def test_recall_and_lightgbm_ran_with_the_textbooks_settings(trained_as):
         "bagging_freq": "5",
     }
     assert {name: used[name] for name in expected} == expected
-    ranker = release.report["ranker"]
-    assert len(ranker["curves"]["valid"]) == ranker["trees"] + 30
-    assert release.report["decisions"]["order"] == "ranker"
+    ranker = release.report.ranker
+    assert len(ranker.curves["valid"]) == ranker.trees + 30
+    assert release.report.decisions.order == "ranker"

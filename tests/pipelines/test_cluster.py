@@ -55,8 +55,8 @@ def test_rows_and_lists_are_those_of_one_machine_though_a_worker_is_killed(addre
     _, alone = replayed_in(make_workspace(tmp_path / "alone"), SMALL)
     _, spread = replayed_in(make_workspace(tmp_path / "spread"), SMALL | {"compute.ray_address": address})
     assert killed.exists()
-    for own, other in zip(alone, spread, strict=True):
-        np.testing.assert_equal(rows_in(other), rows_in(own))
+    for one, other in zip(alone, spread, strict=True):
+        np.testing.assert_equal(rows_in(other), rows_in(one))
 
     batch(workspace, tmp_path / "alone.parquet")
     with (workspace / "shortlist.toml").open("a") as settings:

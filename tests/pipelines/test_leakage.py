@@ -8,8 +8,10 @@ import shortlist
 from shortlist.arrays import ranges
 from shortlist.catalogue import EVENT_COUNT
 from shortlist.files import load_arrays
+from shortlist.pipelines.fit.ranker import refit_ranker
 from shortlist.pipelines.replay.shards import shards_of
-from shortlist.pipelines.train import Run
+from shortlist.pipelines.run import Run
+from shortlist.pipelines.train import fit_model
 from shortlist.recall.towers import Towers
 from tests.logs import (
     FILE_ORDER,
@@ -21,7 +23,7 @@ from tests.logs import (
     make_noise,
     make_workspace,
 )
-from tests.runs import prepared_in, replayed_in, rows_in, trees_of
+from tests.runs import prepared_in, replayed_in, rows_in
 
 VALID_FROM, TEST_FROM = START + pd.Timedelta(days=85), START + pd.Timedelta(days=93)
 CUTS = {"split.valid_from": VALID_FROM.to_pydatetime(), "split.test_from": TEST_FROM.to_pydatetime()}
@@ -41,9 +43,9 @@ def tampered(events, since):
 
 def fitted_on(folder, events, settings):
     run, examples = replayed_in(make_workspace(folder, events), settings | CUTS)
-    run.fit_ranker(*examples)
-    run.teach_ranker(examples[1])
-    return [rows_in(part) for part in examples], trees_of(run.release)
+    model, fitted = fit_model(run, run.config, *examples)
+    booster = refit_ranker(model.config, fitted.booster, examples[1].of_features(fitted.names))
+    return [rows_in(part) for part in examples], booster.model_to_string()
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -64,10 +66,10 @@ def test_what_prepare_writes_owes_nothing_to_valid_or_test(tmp_path):
     for view, rows in written[0].items():
         # Which moments get a row depends on the requests; what a row holds must not.
         key = list(rows.columns[:2])
-        own, other = (part[view].set_index(key).map(lambda cell: str(np.asarray(cell).tolist())) for part in written)
-        shared = own.index.intersection(other.index)
-        assert len(shared) > 0.9 * len(own) and rows.event_timestamp.max() <= VALID_FROM
-        pd.testing.assert_frame_equal(own.loc[shared], other.loc[shared])
+        one, other = (part[view].set_index(key).map(lambda cell: str(np.asarray(cell).tolist())) for part in written)
+        shared = one.index.intersection(other.index)
+        assert len(shared) > 0.9 * len(one) and rows.event_timestamp.max() <= VALID_FROM
+        pd.testing.assert_frame_equal(one.loc[shared], other.loc[shared])
 
 
 @pytest.mark.parametrize("ties", [{}, FILE_ORDER], ids=["together", "file"])
@@ -76,15 +78,15 @@ def test_no_label_is_in_its_own_history_item_features_or_routes(tmp_path, kind, 
     """Each event's rating is its serial number, which shows exactly which events a fit was given."""
     events = make_events(users=60)
     events["rating"] = events.index.astype(float)
-    run = Run(prepared_in(make_workspace(tmp_path, events), SMALL | {"replay.requests": 300} | kind | ties))
-    item_ids, items = run.timeline.log.item_ids.to_pylist(), events.item_id.to_numpy()
+    run = Run.start(prepared_in(make_workspace(tmp_path, events), SMALL | {"replay.requests": 300} | kind | ties))
+    item_ids, items = run.split.timeline.log.item_ids.to_pylist(), events.item_id.to_numpy()
     serials = {pair: serial for serial, pair in enumerate(zip(events.user_id, items, strict=True))}
     times = events.timestamp.dt.as_unit("us").astype("int64").to_numpy()
     order = np.arange(len(events)) if ties else times
 
-    for fold in (*run.split.examples, run.split.valid, run.split.test, *filter(None, [run.split.catch_up])):
+    for fold in (*run.split.examples, run.split.valid, run.split.test, *filter(None, [run.split.refit])):
         fitted = np.isin(events.index, run.fits.sequences(fold.fitted).ratings)
-        (shard,) = shards_of(run.release, run.config, run.timeline.log, fold.requests, workers=1)
+        (shard,) = shards_of(run.release, run.config, run.split.timeline.log, fold.requests, workers=1)
         for at, query, wanted in shard.replay():
             labels = [serials[shard.user_ids[at], item_ids[item]] for item in wanted]
             history = query.user.history.ratings.astype(int)
@@ -110,10 +112,10 @@ def test_weights_that_are_carried_forward_have_seen_no_label(tmp_path, kind):
 
     events = make_events(users=60)
     events["rating"] = events.index.astype(float)
-    run = Run(prepared_in(make_workspace(tmp_path, events), SMALL | kind))
+    run = Run.start(prepared_in(make_workspace(tmp_path, events), SMALL | kind))
     for fold in (run.split.test, run.split.valid, *run.split.examples):  # the latest first, as in training
         arrays = load_arrays(run.fits.fitted(Remembering, {}, fold.fitted))
-        labels = run.timeline.log.events.ratings[ranges(fold.requests.label_starts, fold.requests.label_ends)]
+        labels = run.split.timeline.log.events.ratings[ranges(fold.requests.label_starts, fold.requests.label_ends)]
         assert len(labels) and not np.isin(labels, arrays["met"]).any()
         assert arrays["fits"] == fold.fitted + 1
 
@@ -121,7 +123,7 @@ def test_weights_that_are_carried_forward_have_seen_no_label(tmp_path, kind):
 @pytest.mark.parametrize("kind", [{}, LEAVE_ONE_OUT], ids=["time", "leave-one-out"])
 def test_on_pure_noise_the_ranker_is_no_better_than_chance(tmp_path, kind):
     report = shortlist.train(make_workspace(tmp_path, make_noise(), attributes=False), SMALL | kind).report
-    figures = report["test"]["next_click"]
-    assert figures["requests"] > 250  # so that the standard error of an AUC is below 0.02
-    assert (figures["auc"], figures["gauc"]) == pytest.approx((0.5, 0.5), abs=0.06)
-    assert figures["lists"]["ranker"]["hit_rate"] < 0.17  # ten of about 105 unseen items make 0.095
+    metrics = report.headline
+    assert metrics.requests > 250  # so that the standard error of an AUC is below 0.02
+    assert (metrics.auc, metrics.gauc) == pytest.approx((0.5, 0.5), abs=0.06)
+    assert metrics.lists["ranker"].hit_rate < 0.17  # ten of about 105 unseen items make 0.095

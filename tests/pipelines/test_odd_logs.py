@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import shortlist
-from shortlist.cli.figures import print_report
+from shortlist.cli.report import print_report
 from shortlist.errors import InputError
 from tests.logs import FILE_ORDER, LEAVE_ONE_OUT, SMALL, START, make_events, make_items
 

@@ -1,19 +1,20 @@
 """The report says no more than its figures show, and `compare` pairs only what can be paired."""
 
-import json
 import shutil
 
 import numpy as np
 import pytest
 
+from shortlist.config.model import Decisions
 from shortlist.errors import ReleaseError
+from shortlist.metrics import Interval
 from shortlist.pipelines.report.page import render
 from shortlist.pipelines.report.wording import cautions, margin, verdict
 from shortlist.release import Manifest, Release
 from shortlist.workspace import Workspace
 from tests.commands import run_shortlist
 
-BETTER, UNCLEAR, WORSE = ({"mean": mean, "low": mean - 0.01, "high": mean + 0.01} for mean in (0.02, 0.005, -0.02))
+BETTER, UNCLEAR, WORSE = (Interval(mean, mean - 0.01, mean + 0.01) for mean in (0.02, 0.005, -0.02))
 
 
 @pytest.fixture
@@ -38,19 +39,19 @@ def test_a_release_seals_its_report_and_the_same_figures_give_the_same_page(trai
     ],
 )
 def test_the_verdict_follows_the_paired_intervals(report, popularity, recall, words):
-    report["test"]["next_click"]["served_over"] = {"popularity": popularity, "recall": recall}
+    report.headline.served_over = {"popularity": popularity, "recall": recall}
     assert words in verdict(report)
 
 
 def test_it_warns_of_an_overruled_ranker_a_small_test_and_users_who_fare_worse(report):
-    headline = report["test"]["next_click"]
-    report["test"] = {"next_click": headline | {"requests": 5000}}
-    report["decisions"]["order"] = "ranker"
+    headline = report.headline
+    report.test = {"next_click": headline.model_copy(update={"requests": 5000})}
+    report.decisions = Decisions(order="ranker")
     assert cautions(report) == []
-    report["decisions"]["order"] = "recall"
-    report["test"] = {
-        "next_click": headline | {"requests": 9},
-        "new_user": headline | {"served_over": {"popularity": WORSE}},
+    report.decisions = Decisions(order="recall")
+    report.test = {
+        "next_click": headline.model_copy(update={"requests": 9}),
+        "new_user": headline.model_copy(update={"served_over": {"popularity": WORSE}}),
     }
     overruled, small, worse = cautions(report)
     assert "The ranker is not used" in verdict(report)
@@ -60,29 +61,29 @@ def test_it_warns_of_an_overruled_ranker_a_small_test_and_users_who_fare_worse(r
 
 
 def test_a_release_with_nothing_to_show_still_has_a_report(report):
-    headline = report["test"]["next_click"] | {"auc": None, "gauc": None}
-    for own in headline["lists"].values():
-        own["ndcg"] = {"mean": 0, "low": 0, "high": 0}
-    report["test"], report["settings"]["items"] = {"next_click": headline}, None
-    report["ranker"] |= {"trees": 1, "curves": {"train": [0.5]}, "gain": {"fusion.rank": 0}}
+    headline = report.headline.model_copy(update={"auc": None, "gauc": None})
+    for one in headline.lists.values():
+        one.ndcg = Interval(0, 0, 0)
+    report.test, report.settings["items"] = {"next_click": headline}, None
+    report.ranker.trees, report.ranker.curves, report.ranker.gain = 1, {"train": [0.5]}, {"fusion.rank": 0}
     page = render(report, "one")
     assert "too few chosen items" in page
     assert "The items have no genres" in page
     assert "%" not in margin(headline, "popularity").size  # there is no share of zero
 
 
-def twin_of(release, gain=0.0, **figures):
+def twin_of(release, gain=0.0, **fields):
     """A sealed copy whose every test request did better by `gain`."""
     twin = Release(shutil.copytree(release.folder, release.folder.with_name("9-twin")))
     np.save(twin.gains_file, np.load(twin.gains_file) + gain)
-    twin.report_file.write_text(json.dumps(release.report | figures))
+    twin.write(release.report.model_copy(update=fields))
     twin.seal({}, {})
     return twin
 
 
 def test_compare_gives_the_paired_difference_and_the_settings_that_differ(workspace):
     served = Workspace(workspace).served()
-    settings = served.report["settings"]
+    settings = served.report.settings
     recall = settings["recall"] | {"routes": [*settings["recall"]["routes"], "mine"]}
     twin = twin_of(served, 0.001, settings=settings | {"seed": 7, "recall": recall})
     printed = run_shortlist(workspace, "compare", served.id, twin.id)
@@ -100,6 +101,6 @@ def test_compare_says_when_the_test_sets_differ_or_a_release_is_damaged(workspac
     printed = run_shortlist(workspace, "compare", served.id, twin.id)
     assert "test sets differ" in printed
     assert "is better than" not in printed
-    twin.report_file.write_text("{")
+    (twin.folder / "report.json").write_text("{")
     with pytest.raises(ReleaseError, match=r"report\.json does not match its checksum"):
         run_shortlist(workspace, "compare", served.id, twin.id)

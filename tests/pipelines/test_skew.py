@@ -3,7 +3,6 @@
 import shutil
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from shortlist import Recommender
@@ -11,44 +10,47 @@ from shortlist.arrays import SECOND
 from shortlist.feature_repo.retrieval import Retrieval
 from shortlist.feature_repo.store import Store
 from shortlist.funnel import make_query
+from shortlist.pipelines.examples import source_of
 from shortlist.pipelines.replay.shards import shards_of
-from shortlist.pipelines.split.folds import split_log
 from shortlist.pipelines.split.log import load_log
+from shortlist.request import Request
 from shortlist.workspace import Workspace
 from tests.logs import VARIANTS, make_events
 
 
-def assert_same_matrix(engine, offline, online):
-    everything = np.arange(engine.catalogue.size, dtype=np.int32)  # with the blank for unknown items
-    (own, matrix, _), (other, served, _) = (engine.funnel.describe(query, everything) for query in (offline, online))
-    np.testing.assert_array_equal(own.items, other.items)
-    rows = zip(engine.funnel.assemble.names, matrix, served, strict=True)
+def assert_same_matrix(loaded, offline, online):
+    everything = np.arange(loaded.catalogue.size, dtype=np.int32)  # with the blank for unknown items
+    (one, matrix, _), (other, served, _) = (loaded.funnel.describe(query, everything) for query in (offline, online))
+    np.testing.assert_array_equal(one.items, other.items)
+    rows = zip(loaded.funnel.assemble.names, matrix, served, strict=True)
     assert [name for name, row, served_row in rows if row.tobytes() != served_row.tobytes()] == []
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_the_materialized_store_gives_the_offline_matrix(trained_as, variant):
     release = trained_as(variant)
-    engine, moment = Recommender.open(Workspace.of(release).root).session.engine, release.basis.last_stamp
+    loaded, moment = Recommender.open(Workspace.of(release).root).manager.current, release.basis.last_stamp
     offline = Retrieval(Store(release))
     catalogue = offline.empty_catalogue()
     offline.load_items(catalogue, moment=moment)
     ids = [*(f"u{number}" for number in range(60)), "stranger"]  # u0 has no attributes, u11 no age and u19 no club
-    for past, live in zip(offline.users(ids, moment), engine.live.users(ids), strict=True):
-        assert_same_matrix(engine, make_query(release.config, past, catalogue), engine.query(live, None, None))
+    for past, live in zip(offline.users(ids, moment), loaded.reader.users(ids), strict=True):
+        assert_same_matrix(
+            loaded, make_query(release.config, Request(), past, catalogue), loaded.query(Request(), live)
+        )
 
 
 @pytest.mark.parametrize("variant", ["time", "time-file-order"])
 def test_a_replayed_request_gets_the_matrix_that_a_live_server_had_at_that_moment(trained_as, variant, tmp_path):
     """The server starts from the train rows alone, and is told of each later event as it happens."""
     release = trained_as(variant)
-    split = split_log(load_log(release.log, release.config), release.config)
+    split = source_of(release.config).split(load_log(release.log, release.config), release.config)
     copy = Workspace(shutil.copytree(Workspace.of(release).root, tmp_path / "live", symlinks=True))
     for pattern in ("*/held_out.parquet", "online.db*"):
         for file in copy.require_served().features.glob(pattern):
             file.unlink()
     server = Recommender.open(copy.root)
-    engine, events = server.session.engine, make_events()
+    loaded, events = server.manager.current, make_events()
     moments = events.timestamp.dt.as_unit("us").astype("int64")
     if variant == "time-file-order":
         moments += events.groupby("timestamp").cumcount()
@@ -64,6 +66,5 @@ def test_a_replayed_request_gets_the_matrix_that_a_live_server_had_at_that_momen
         if told < (due := int((moments < requests.moments[at]).sum())):
             server.record(events[told:due])
             told = due
-        (user,) = engine.live.users([shard.user_ids[at]])
-        now = pd.Timestamp(events.timestamp[due]).value // 1000
-        assert_same_matrix(engine, offline, engine.query(user, now, None))
+        (user,) = loaded.reader.users([shard.user_ids[at]])
+        assert_same_matrix(loaded, offline, loaded.query(Request(timestamp=events.timestamp[due]), user))

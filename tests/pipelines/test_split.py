@@ -19,17 +19,17 @@ def split_of(folder, settings):
     split = prepared_in(folder, SMALL | settings).split
     timeline, log = split.timeline, split.timeline.log
     ids = {"user_id": log.user_ids.take(log.users), "item_id": log.item_ids.take(log.events.items)}
-    parts = pd.DataFrame({name: own.to_pylist() for name, own in ids.items()})
-    return split, make_events().merge(parts.assign(part=(timeline.tiers - timeline.train).clip(0)))
+    parts = pd.DataFrame({name: column.to_pylist() for name, column in ids.items()})
+    return split, make_events().merge(parts.assign(part=(timeline.periods - timeline.train).clip(0)))
 
 
 def answers_of(split):
     """The test items of each user's next click."""
     log, requests = split.timeline.log, split.test.requests
-    requests = requests.take(~requests.is_outlook)
-    offsets, items = requests.wanted(log)
+    requests = requests.take(~requests.is_return_visit)
+    offsets, items = requests.labels(log)
     users, answers = log.user_ids.take(requests.users).to_pylist(), np.split(items, offsets[1:-1])
-    return {user: set(log.item_ids.take(own).to_pylist()) for user, own in zip(users, answers, strict=True)}
+    return {user: set(log.item_ids.take(codes).to_pylist()) for user, codes in zip(users, answers, strict=True)}
 
 
 @pytest.mark.parametrize("ties", [{}, FILE_ORDER], ids=["together", "file"])

@@ -1,6 +1,7 @@
 """Where the items have nothing but titles, their words stand in for attributes."""
 
 import shortlist
+from shortlist.request import Request
 from tests.logs import GENRES, SMALL, make_events, make_items
 from tests.runs import prepared_in
 
@@ -21,11 +22,11 @@ def test_a_new_item_is_placed_by_the_telling_words_of_its_title(tmp_path):
     recommender = shortlist.Recommender.open(folder)
     recommender.update_items([{"item_id": genre, "title": f"Another {genre}!"} for genre in GENRES])
     recommender.update_items([{"item_id": "untitled", "hidden": False}])
-    engine = recommender.session.engine
-    (route,) = (route for route in engine.funnel.recall.routes if route.name == "attributes")
+    loaded = recommender.manager.current
+    (route,) = (route for route in loaded.funnel.recall.routes if route.name == "attributes")
     for number, genre in enumerate(GENRES):
-        found = route.nominate(engine.query(engine.visitor([f"i{number}"]), None, None), 200)
-        assert {engine.catalogue.ids[item] for item in found} & {*GENRES, "untitled"} == {genre}
+        found = route.nominate(loaded.query(Request(history=[f"i{number}"])), 200)
+        assert {loaded.catalogue.ids[item] for item in found} & {*GENRES, "untitled"} == {genre}
 
 
 def test_titles_are_not_read_where_columns_describe_the_items(tmp_path):

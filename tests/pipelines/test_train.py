@@ -8,8 +8,7 @@ import pytest
 import shortlist
 from shortlist import Recommender
 from shortlist.catalogue import EVENT_COUNT
-from shortlist.cli.figures import print_report
-from shortlist.pipelines import train as pipeline
+from shortlist.cli.report import print_report
 from shortlist.ranking.trees import compile_trees
 from shortlist.workspace import Workspace
 from tests.logs import LEAVE_ONE_OUT, SMALL, START, VARIANTS, make_events, make_items, make_noise, make_workspace
@@ -18,9 +17,9 @@ from tests.runs import learnt_by, prepared_in
 
 @pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "classic"])
 def test_the_ranker_learns_a_plain_pattern(trained_as, variant):
-    figures = trained_as(variant).report["test"]["next_click"]
-    assert figures["lists"]["ranker"]["ndcg"]["mean"] > 4 * figures["lists"]["popularity"]["ndcg"]["mean"]
-    assert figures["auc"] > 0.75
+    metrics = trained_as(variant).report.headline
+    assert metrics.lists["ranker"].ndcg.mean > 4 * metrics.lists["popularity"].ndcg.mean
+    assert metrics.auc > 0.75
 
 
 def test_two_workers_make_the_same_release_as_one(trained, tmp_path):
@@ -42,9 +41,9 @@ def test_ids_that_give_the_answers_away_inflate_nothing(tmp_path):
     events.loc[7::8, "item_id"] = answers * 10
     listed = sorted([*answers, *(f"i{number}" for number in range(408))])
     shortlist.init(events, pd.DataFrame({"item_id": listed, "title": "A title"}), workspace=tmp_path)
-    figures = shortlist.train(tmp_path, SMALL | LEAVE_ONE_OUT).report["test"]["next_click"]
-    assert figures["funnel"]["available"] == 1
-    assert max(own["hit_rate"] for own in figures["lists"].values()) <= 0.2  # breaking ties by id would give 0.5
+    metrics = shortlist.train(tmp_path, SMALL | LEAVE_ONE_OUT).report.headline
+    assert metrics.funnel.available == 1
+    assert max(one.hit_rate for one in metrics.lists.values()) <= 0.2  # breaking ties by id would give 0.5
 
 
 def test_a_ranker_that_is_clearly_worse_than_its_recall_is_overruled(tmp_path, monkeypatch, capsys):
@@ -52,14 +51,14 @@ def test_a_ranker_that_is_clearly_worse_than_its_recall_is_overruled(tmp_path, m
         arrays = compile_trees(model)
         return arrays | {"leaves": -arrays["leaves"]}
 
-    monkeypatch.setattr(pipeline, "compile_trees", upside_down)
+    monkeypatch.setattr("shortlist.model.compile_trees", upside_down)
     report = shortlist.train(make_workspace(tmp_path), SMALL).report
-    ndcg = {name: own["ndcg"]["mean"] for name, own in report["test"]["next_click"]["lists"].items()}
+    ndcg = {name: one.ndcg.mean for name, one in report.headline.lists.items()}
     assert ndcg["served"] == ndcg["recall"] > ndcg["ranker"]
     answer = Recommender.open(tmp_path).recommend("u1", explain=True)
     assert [entry.explanation.recall_rank for entry in answer] == list(range(1, 11))
     print_report(report)
-    assert "did not beat its own recall" in capsys.readouterr().out
+    assert "did not beat its one recall" in capsys.readouterr().out
 
 
 def test_an_interrupted_run_leaves_the_served_release_and_the_next_run_finishes_it(workspace, monkeypatch):
@@ -103,13 +102,13 @@ def test_what_was_prepared_is_reused_only_for_the_same_input_journal_and_setting
 
 def test_refit_decides_whether_statistics_and_routes_learn_from_held_out_events(trained, trained_as):
     refitted, train_only = Workspace(trained).served(), trained_as("time")
-    data = train_only.report["data"]
-    for release, expected in ((refitted, data["events"]), (train_only, data["parts"]["train"]["events"])):
-        catalogue = Recommender.open(Workspace.of(release).root).session.engine.catalogue
+    data = train_only.report.data
+    for release, expected in ((refitted, data.events), (train_only, data.parts["train"].events)):
+        catalogue = Recommender.open(Workspace.of(release).root).manager.current.catalogue
         assert catalogue.stats[:, EVENT_COUNT].sum() == expected
-    own, other = learnt_by(refitted), learnt_by(train_only)
-    assert own["routes"] != other["routes"]
-    assert own["report"]["ranker"] == other["report"]["ranker"]
+    one, other = learnt_by(refitted), learnt_by(train_only)
+    assert one["routes"] != other["routes"]
+    assert one["report"]["ranker"] == other["report"]["ranker"]
     assert lightgbm.Booster(model_file=train_only.model_file).num_trees() == other["report"]["ranker"]["trees"]
 
 
@@ -121,5 +120,5 @@ def test_the_ranker_catches_up_with_a_habit_that_only_the_held_out_events_show(t
     shortlist.init(events.drop(columns="rating"), items, workspace=tmp_path)
     settings = SMALL | {"events.repeats": False, "replay.held_out_requests": 1000, "ranker.features": ["profiles"]}
     reports = [shortlist.train(tmp_path, settings | {"refit": refit}, force=True).report for refit in (False, True)]
-    without, with_valid = (report["test"]["next_click"]["gauc"] for report in reports)
+    without, with_valid = (report.headline.gauc for report in reports)
     assert with_valid > 0.7 > without

@@ -13,10 +13,11 @@ from typer.testing import CliRunner
 import shortlist
 from shortlist import Recommender
 from shortlist.cli.main import app
+from shortlist.feature_repo.retrieval import Retrieval
+from shortlist.feature_repo.store import Store
 from shortlist.feature_repo.views import definitions
 from shortlist.pipelines.verify.leakage import LEAKAGE, check_leakage
 from shortlist.pipelines.verify.skew import FEATURES, MATRIX, SCORER
-from shortlist.serving.live import LiveFeatures
 from shortlist.workspace import Workspace
 from tests.commands import run_shortlist
 from tests.logs import START, VARIANTS
@@ -35,14 +36,14 @@ def faults_in(workspace, sample=20):
 
 
 def leak_check(workspace):
-    return check_leakage(LiveFeatures(Workspace(workspace).served()), EVERYTHING, np.random.default_rng(0))
+    return check_leakage(Retrieval(Store(Workspace(workspace).served())), EVERYTHING, np.random.default_rng(0))
 
 
 def overwrite_online(workspace, view, key, **values):
-    live = LiveFeatures(Workspace(workspace).served())
-    store, row = live.retrieval.store, live.retrieval.fetch([view], [key])[view]
+    reader = shortlist.Recommender.open(workspace).manager.current.reader
+    store, row = reader.retrieval.store, reader.retrieval.fetch([view], [key])[view]
     row |= {name: [value] for name, value in values.items()}
-    store.rows.write(store.layouts[view].encode([key], row, [live.follow().stamp + 1]))
+    store.backend.write(store.layouts[view].encode([key], row, [reader.follow().stamp + 1]))
 
 
 def test_the_command_prints_a_line_a_check_and_exits_with_1_on_a_changed_online_value(workspace):

@@ -14,6 +14,7 @@ from shortlist.errors import OutdatedError
 from shortlist.feature_repo import views
 from shortlist.ranking.item_features import TrendFeatures
 from shortlist.ranking.user_features import ActivityFeatures
+from shortlist.request import Request
 from shortlist.workspace import Workspace
 from tests.commands import run_shortlist
 from tests.serving.support import POPULARITY_ONLY, history, ids
@@ -47,10 +48,10 @@ def test_each_release_gives_the_same_lists(released, rebuilds_store):
 def test_no_feature_has_changed_its_meaning(released):
     """If this fails on purpose, raise `DEFINITIONS_VERSION`, so that older releases ask for `shortlist upgrade`."""
     for release, expected in json.loads((released.parent / "matrices.json").read_text()).items():
-        engine = shortlist.Recommender.open(released, release).session.engine
-        (user,) = engine.live.users(["u2"])
-        candidates, matrix, _ = engine.funnel.describe(engine.query(user, None, None))
-        found = dict(zip(engine.funnel.assemble.names, matrix[:, np.argsort(candidates.items)], strict=True))
+        loaded = shortlist.Recommender.open(released, release).manager.current
+        (user,) = loaded.reader.users(["u2"])
+        candidates, matrix, _ = loaded.funnel.describe(loaded.query(Request(), user))
+        found = dict(zip(loaded.funnel.assemble.names, matrix[:, np.argsort(candidates.items)], strict=True))
         for name, values in expected.items():
             np.testing.assert_allclose(found[name], values, rtol=1e-4, atol=1e-4, err_msg=name)
 

@@ -12,10 +12,10 @@ from concurrent.futures import ProcessPoolExecutor
 import shortlist
 from shortlist.config.operations import ComputeConfig
 from shortlist.errors import ShortlistError
+from shortlist.feature_repo.writer import Writer
 from shortlist.files import replacing
+from shortlist.pipelines import train
 from shortlist.pipelines.compute.workers import Workers
-from shortlist.pipelines.train import Run
-from shortlist.serving.live import LiveFeatures
 from shortlist.workspace import Workspace
 from tests.serving.support import event, history, ids
 
@@ -49,7 +49,7 @@ def train(folder, settings):
 
 def die_after_the_journal(folder, events):
     recommender = shortlist.Recommender.open(folder)
-    LiveFeatures.catch_up = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    Writer.apply_journal = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     recommender.record(events)
 
 
@@ -80,7 +80,7 @@ def train_until_killed(folder, settings):
             shutil.copyfile(run.release.log / "recorded.parquet", draft)
             os.kill(os.getpid(), signal.SIGKILL)
 
-    Run.fit_ranker = die
+    train.fit_model = die
     shortlist.train(folder, settings)
 
 

@@ -16,7 +16,6 @@ import pyarrow.parquet as pq
 import pytest
 import tomli_w
 
-from shortlist.feature_repo.names import ITEM_TREND, USER_VIEWS
 from tests.logs import SMALL, START
 
 END = START + pd.Timedelta(days=100)  # just after the last event of `make_events`
@@ -145,25 +144,29 @@ def random_events(count, seed):
 
 
 def history(recommender, user):
-    live = recommender.session.engine.live
-    recommender.session.sync(recommender.session.engine)
-    return [live.catalogue.ids[item] for item in live.users([user])[0].history.items]
+    reader = recommender.manager.current.reader
+    recommender.manager.current.health.sync()
+    return [reader.catalogue.ids[item] for item in reader.users([user])[0].history.items]
 
 
 def live_features(recommender, events):
     """Of the users and items in `events`, by id: item codes and the order of genres are each release's own."""
-    live = recommender.session.engine.live
-    live.follow()
+    reader = recommender.manager.current.reader
+    reader.follow()
     users, items = (sorted({one[key] for one in events}) for key in ("user_id", "item_id"))
-    found = live.retrieval.fetch(USER_VIEWS, users) | live.retrieval.fetch([ITEM_TREND], items)
+    found = reader.retrieval.fetch(reader.store.user_views, users) | reader.retrieval.fetch(["item_trend"], items)
     steps = found.pop("user_history")
-    by_name = np.argsort(live.catalogue.attributes.genres)
-    found["genre_preference"]["shares"] = [own[by_name] for own in found["genre_preference"]["shares"]]
+    by_name = np.argsort(reader.catalogue.attributes.genres)
+    found["genre_preference"]["shares"] = [shares[by_name] for shares in found["genre_preference"]["shares"]]
     found["user_history"] = {
         "times": np.concatenate(steps["times"]),
         "events": [
-            repr(sorted(zip(times, [live.catalogue.ids[item] for item in own], weights, map(str, rated), strict=True)))
-            for own, times, weights, rated in zip(
+            repr(
+                sorted(
+                    zip(times, [reader.catalogue.ids[item] for item in codes], weights, map(str, rated), strict=True)
+                )
+            )
+            for codes, times, weights, rated in zip(
                 *(steps[name] for name in ("items", "times", "weights", "ratings")), strict=True
             )
         ],

@@ -71,7 +71,7 @@ def test_random_filters_give_exactly_the_items_that_pass(recommender):
         passing = {
             item
             for item, row in ITEMS.iterrows()
-            if set(any_of) & (own := set(row.genres)) and set(all_of) <= own and not set(none_of) & own
+            if set(any_of) & (genres := set(row.genres)) and set(all_of) <= genres and not set(none_of) & genres
             if row.studio != "studio-1" and row.year >= year
         }
         passing -= SEEN["u1"] | set(exclude)

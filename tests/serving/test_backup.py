@@ -6,9 +6,9 @@ import pytest
 
 import shortlist
 from shortlist.errors import InputError, StoreError
+from shortlist.feature_repo.erasure import discard
+from shortlist.feature_repo.journal import Change, Journal
 from shortlist.pipelines import backup
-from shortlist.serving.erasure import discard
-from shortlist.serving.journal import Change, Journal
 from shortlist.workspace import Workspace
 from tests.commands import run_shortlist
 from tests.serving import processes

@@ -13,7 +13,7 @@ from shortlist.catalogue import EVENT_COUNT, HALF_LIVES, Trend
 from shortlist.clock import CLOCK_SKEW, MOST_STRAYS, Clock
 from shortlist.config.inputs import EventsConfig
 from shortlist.feature_repo.copies import lacking_from, resolution_of
-from shortlist.feature_repo.item_features import advance_trend, events_at, replaced_events
+from shortlist.feature_repo.views.item_trend import advance_trend, events_at, replaced_events
 from shortlist.io.events import clean_events, impressions
 from shortlist.io.tables import to_arrow
 from shortlist.query import History
@@ -113,12 +113,12 @@ def test_one_user_cannot_push_an_item_to_visitors_live_or_through_the_next_train
     item, events = recommender.recommend("stranger", 1000)[-1].item_id, make_events().item_id.value_counts()
     recommender.record([event("fan", item, number / 10) for number in range(300)])
     for _ in range(2):
-        catalogue = recommender.session.engine.catalogue
+        catalogue = recommender.manager.current.catalogue
         faded = np.exp2(catalogue.heat[catalogue.codes[item], :-1] - catalogue.newest / HALF_LIVES)
         assert faded[0] == pytest.approx(1, abs=0.01) and faded[-1] <= events.get(item, 0) + 1
         assert catalogue.stats[catalogue.codes[item], EVENT_COUNT] <= events.get(item, 0) + 1
         assert recommender.recommend("stranger")[0].item_id != item
-        if recommender.session.engine.release.basis.journal_position == 0:
+        if recommender.manager.current.release.basis.journal_position == 0:
             shortlist.train(workspace, POPULARITY_ONLY, force=True)
             assert recommender.refresh()
 
@@ -128,7 +128,7 @@ def test_an_impression_neither_bars_an_item_nor_cancels_the_click_after_it(tmp_p
     shown = clicks.assign(event_type="Impression", timestamp=clicks.timestamp - pd.Timedelta(seconds=5))
     in_vain = shown.assign(item_id=np.roll(shown.item_id, 1))
     folder = make_workspace(tmp_path, pd.concat([shown, in_vain, clicks]))
-    assert shortlist.train(folder, POPULARITY_ONLY).report["data"]["positives"] == len(clicks)
+    assert shortlist.train(folder, POPULARITY_ONLY).report.data.positives == len(clicks)
 
     recommender = shortlist.Recommender.open(folder)
     before = recommender.recommend("u1", 1000)
@@ -168,9 +168,9 @@ def test_a_row_long_after_the_rest_of_the_log_does_not_squeeze_the_events_that_f
     recommender = shortlist.Recommender.open(workspace)
     for hours in (2, 12):
         recommender.record([event("later", f"i{hours}", 60 * hours)])
-    live = recommender.session.engine.live
-    assert (live.users(["later"])[0].history.times - END.value // 1000).tolist() == [2 * HOUR, 12 * HOUR]
-    assert live.catalogue.newest == END.value // 1000 + 12 * HOUR
+    reader = recommender.manager.current.reader
+    assert (reader.users(["later"])[0].history.times - END.value // 1000).tolist() == [2 * HOUR, 12 * HOUR]
+    assert reader.catalogue.newest == END.value // 1000 + 12 * HOUR
     assert ids(recommender.recommend("later")) and all(one.passed for one in shortlist.verify(workspace, sample=10))
 
 

@@ -10,7 +10,7 @@ import shortlist
 from shortlist.errors import ReleaseError
 from shortlist.feature_repo.stores.online import Layout
 from shortlist.pipelines.record import record_file
-from shortlist.serving.releases import rollback
+from shortlist.serving.promotion import rollback
 from shortlist.workspace import TRAIN_LOCK, Workspace
 from tests.logs import START, make_events, make_users
 from tests.serving import processes
@@ -67,7 +67,7 @@ def test_a_killed_training_keeps_no_erased_user(workspace, erased):
         recommender.erase("a-private-person")
     if erased == "during the training":
         assert len(home.releases()) == 2
-        recommender.session.tend()
+        recommender.manager.tend()
     assert files_that_name("a-private-person", workspace) == []
     assert home.releases() == [home.served()] == [home.prepared()]
 

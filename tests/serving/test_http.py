@@ -16,12 +16,14 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from shortlist.errors import InputError
-from shortlist.serving import explain, limits
+from shortlist.request import MAX_CANDIDATES, MAX_HISTORY, MAX_K
+from shortlist.serving import explain
 from shortlist.serving.http import connections, service
 from shortlist.serving.http.access import Access
 from shortlist.serving.http.app import create_app
+from shortlist.serving.http.bodies import MAX_BODY_BYTES, MAX_ROWS
 from shortlist.serving.http.logs import JsonLines
-from shortlist.serving.releases import promote, rollback
+from shortlist.serving.promotion import promote, rollback
 from shortlist.workspace import WRITE_LOCK, Workspace
 from tests.serving.support import configure, copy, event, eventually, free_port
 
@@ -90,10 +92,10 @@ def test_writes_say_what_they_did(client):
 @pytest.mark.parametrize(
     ("path", "body", "status", "message"),
     [
-        ("/recommend", {"k": limits.MAX_K + 1}, 422, "`k`: .* 1000"),
-        ("/recommend", {"history": [1] * (limits.MAX_HISTORY + 1)}, 422, "`history`: .* 1000"),
-        ("/score", {"items": [1] * (limits.MAX_CANDIDATES + 1)}, 422, "`items`: .* 2000"),
-        ("/events", {"events": [{}] * (limits.MAX_ROWS + 1)}, 422, "`events`: .* 5000"),
+        ("/recommend", {"k": MAX_K + 1}, 422, "`k`: .* 1000"),
+        ("/recommend", {"history": [1] * (MAX_HISTORY + 1)}, 422, "`history`: .* 1000"),
+        ("/score", {"items": [1] * (MAX_CANDIDATES + 1)}, 422, "`items`: .* 2000"),
+        ("/events", {"events": [{}] * (MAX_ROWS + 1)}, 422, "`events`: .* 5000"),
         ("/recommend", {"userid": "u1"}, 422, "`userid`: there is no such field"),
         ("/recommend", {"user_id": True}, 422, "`user_id`: give text or a number"),
         ("/recommend", {"user_id": "a\nb"}, 422, "one line"),
@@ -107,7 +109,7 @@ def test_writes_say_what_they_did(client):
         ("/items", {"items": [{"item_id": "i1", "year": 1e300}]}, 422, "must be a number"),
         ("/items", {"items": [{}]}, 422, "item_id"),
         ("/similar", {"item_id": "nope"}, 404, "no item 'nope'"),
-        ("/recommend", {"user_id": "x" * limits.MAX_BODY_BYTES}, 413, "limit of 1,048,576 bytes"),
+        ("/recommend", {"user_id": "x" * MAX_BODY_BYTES}, 413, "limit of 1,048,576 bytes"),
     ],
     ids=lambda value: str(value)[:30].encode("ascii", "replace").decode(),
 )
@@ -149,7 +151,7 @@ def test_every_documented_endpoint_but_the_probes_needs_its_key(folder):
         for method, operation in operations.items():
             keys = ["", f"Bearer {READ[:-1]}", f"Basic {READ}", "Bearer \xe9", f"Bearer {READ}", f"bearer {WRITE}"]
             headers = [{"authorization": key.encode("latin-1"), "host": "any.example"} for key in keys]
-            statuses = [client.request(method, path, headers=own).status_code for own in headers]
+            statuses = [client.request(method, path, headers=one).status_code for one in headers]
             refusals = [status if status in (401, 403) else None for status in statuses]
             is_write = method != "get" and path not in ("/recommend", "/score", "/similar")
             expected = [401] * 4 + [403 if is_write else None, None]
@@ -173,7 +175,7 @@ def test_unsafe_access_is_refused(arguments, message):
 
 def test_the_openapi_page_loads_only_from_this_server(client):
     addresses = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
-    assert addresses and all(own.startswith("/") and client.get(own).status_code == 200 for own in addresses)
+    assert addresses and all(one.startswith("/") and client.get(one).status_code == 200 for one in addresses)
 
 
 def test_a_log_line_is_json_and_names_no_user(client, caplog):
@@ -210,7 +212,7 @@ def test_a_slow_explanation_holds_up_no_read_and_a_busy_engine_no_probe(client, 
         slow = pool.submit(client.post, "/recommend", json=ASK | {"explain": True})
         assert began.wait(120)
         assert client.post("/recommend", json=ASK).status_code == 200
-        with recommender_of(client).session.engine.live.lock:
+        with recommender_of(client).manager.current.reader.lock:
             waiting = pool.submit(client.post, "/recommend", json=ASK)
             assert all(client.get("/health").status_code == 200 for _ in range(20)) and not waiting.done()
         may_end.set()
@@ -255,7 +257,7 @@ def test_writes_that_cannot_be_made_in_time_get_503_and_are_never_made(workspace
         assert {(reply.status_code, reply.headers["retry-after"]) for reply in replies} == {(503, "1")}
         holding.close()
         assert client.post("/events", json={"events": [event("welcome", "i1")]}).status_code == 200
-        assert recommender_of(client).session.journal.position() == 1
+        assert recommender_of(client).manager.journal.position() == 1
 
 
 def test_an_app_that_is_mounted_in_another_follows_rules_and_promotions(a_day_later, tmp_path):

@@ -4,13 +4,15 @@ import pytest
 from fastapi.testclient import TestClient
 
 import shortlist
+from shortlist.config import load_config
 from shortlist.config.operations import StoreConfig
 from shortlist.errors import InputError, StoreError
-from shortlist.serving.erasure import discard
+from shortlist.feature_repo.erasure import discard
+from shortlist.feature_repo.journal import Journal
+from shortlist.feature_repo.writer import Writer
 from shortlist.serving.http.app import create_app
-from shortlist.serving.live import LiveFeatures
-from shortlist.serving.releases import promote, rollback
-from shortlist.serving.session import SLOW_REPLIES
+from shortlist.serving.manager import SLOW_REPLIES
+from shortlist.serving.promotion import promote, rollback
 from shortlist.workspace import Workspace
 from tests.serving.support import RedisServer, SlowProxy, configure, copy, event, eventually, free_port, history, ids
 
@@ -91,16 +93,17 @@ def test_a_replica_reads_no_store_that_has_forgotten_a_hidden_item(recommender, 
     replica = replica_of(home)
     snapshot = {name: server.client.dump(name) for name in server.client.scan_iter()}
     recommender.hide("i6")
-    replica.session.tend()
+    replica.manager.tend()
     for name, content in snapshot.items():
         server.client.restore(name, 0, content, replace=True)
     answer = replica.recommend("u1", 1000)
     assert answer.source == "fallback" and "i6" not in ids(answer)
 
     server.client.flushall()
-    LiveFeatures(Workspace(home).served()).fill_if_empty()  # the Parquet is in, the journal is not
+    half_done = Writer(Workspace(home).served(), load_config(home).store, Journal(Workspace(home)))
+    half_done.fill_if_empty()  # the Parquet is in, the journal is not
     with pytest.raises(StoreError, match="lost writes"):
-        shortlist.Recommender.open(replica.session.workspace.root)
+        shortlist.Recommender.open(replica.manager.workspace.root)
     assert recovered(recommender) and recovered(replica)
     assert ids(replica.score("u1", ["i6", "i7"])) == ["i7"]
 
@@ -114,7 +117,7 @@ def test_a_replica_that_is_one_release_behind_still_hears_of_writes(two_releases
     writer = shortlist.Recommender.open(two_releases)
     writer.hide("i6")
     writer.record([event("late", "i1")])
-    writer.session.tend()
+    writer.manager.tend()
     assert replica.release != writer.release
     assert history(replica, "late") == ["i1"] and replica.score("u1", ["i6"]) == []
 
@@ -142,9 +145,9 @@ def test_a_replica_on_a_release_that_was_rolled_back_obeys_a_hide_at_once_and_he
     writer.record([event("late", "i1")])
     assert replica.release != writer.release and replica.score("u1", ["i6"]) == []
     assert "i6" not in ids(replica.recommend("stranger", 1000))
-    eventually(lambda: replica.session.tend() or replica.session.store_state == "behind")
-    writer.session.tend()
-    assert history(replica, "late") == ["i1"] and replica.session.store_state == "up"
+    eventually(lambda: replica.manager.tend() or replica.manager.current.health.state == "behind")
+    writer.manager.tend()
+    assert history(replica, "late") == ["i1"] and replica.manager.current.health.state == "up"
 
 
 def test_a_full_redis_still_passes_on_hides_and_erasures(recommender, home, server):
@@ -155,9 +158,9 @@ def test_a_full_redis_still_passes_on_hides_and_erasures(recommender, home, serv
     recommender.erase("u2")
     for one in (replica, recommender):
         assert ids(one.score("u1", ["i6", "i7", "i8"])) == ["i8"] and history(one, "u2") == []
-        eventually(lambda one=one: one.session.tend() or one.session.store_state == "behind")
+        eventually(lambda one=one: one.manager.tend() or one.manager.current.health.state == "behind")
     server.client.config_set("maxmemory", 0)
-    eventually(lambda: recommender.session.tend() or history(replica, "late") == ["i1"])
+    eventually(lambda: recommender.manager.tend() or history(replica, "late") == ["i1"])
 
 
 def test_an_erasure_reaches_the_rows_of_a_release_that_was_pruned_while_redis_was_away(two_releases, server):

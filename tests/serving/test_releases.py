@@ -7,8 +7,8 @@ import pytest
 
 import shortlist
 from shortlist.errors import ReleaseError
-from shortlist.release import Trial
-from shortlist.serving.releases import check, promote, prune, rollback
+from shortlist.release import Backtest
+from shortlist.serving.promotion import check, promote, prune, rollback
 from shortlist.workspace import Workspace
 from tests.logs import SMALL, START, make_events, make_workspace
 from tests.runs import trees_of
@@ -63,7 +63,7 @@ def test_a_clearly_worse_release_is_held_back(workspace, new_walkers, is_tried):
     shortlist.Recommender.open(workspace).record(pd.DataFrame(walks))
     trained = shortlist.train(workspace, POPULARITY_ONLY)
     assert "NDCG@10" in trained.objections[0] and Workspace(workspace).served() == served
-    assert (trained.release.read(Trial).against == served.id) == is_tried
+    assert (trained.release.read(Backtest).against == served.id) == is_tried
 
 
 def test_a_release_that_is_tried_against_itself_ties_on_every_request(tmp_path):
@@ -75,9 +75,9 @@ def test_a_release_that_is_tried_against_itself_ties_on_every_request(tmp_path):
     shortlist.Recommender.open(tmp_path).record([*walks, event("w1", "novel", 400)])
     second = shortlist.train(tmp_path, settings)
     assert trees_of(second.release) == trees_of(first)
-    trial = second.release.read(Trial)
-    assert (trial.against, trial.requests, trial.difference) == (first.id, 200, (0, 0, 0))
-    assert trial.served_ndcg > 0.5 and second.objections == []
+    backtest = second.release.read(Backtest)
+    assert (backtest.against, backtest.requests, backtest.difference) == (first.id, 200, (0, 0, 0))
+    assert backtest.served_ndcg > 0.5 and second.objections == []
 
 
 RUINS = {

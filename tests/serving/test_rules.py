@@ -5,6 +5,7 @@ import shortlist
 from shortlist.attributes import Attributes
 from shortlist.catalogue import Catalogue
 from shortlist.errors import InputError
+from shortlist.request import Request
 from shortlist.rules.filters import Condition, passing
 from shortlist.rules.variety import Variety, intra_list_diversity
 from tests.logs import GENRES, SMALL, make_events, make_items
@@ -24,7 +25,9 @@ def every_list(recommender, candidates):
         recommender.search_items(limit=200),
         *(recommender.search_items(item) for item in candidates),
     ]
-    return {item for answer in answers for item in ids(answer)} | set(recommender.lists_for(["u1"], 1000)[0][0])
+    return {item for answer in answers for item in ids(answer)} | set(
+        recommender.manager.current.lists_for(["u1"], Request(k=1000))[0][0]
+    )
 
 
 def test_a_hidden_item_stays_away_until_it_is_restored(recommender, home):
@@ -32,8 +35,8 @@ def test_a_hidden_item_stays_away_until_it_is_restored(recommender, home):
     assert recommender.hide(best, "not here yet") == 2
     recommender.record([event(f"fan{n}", item) for n in range(30) for item in (best, "not here yet")])
     recommender.update_items([{"item_id": best, "title": "Renamed"}])
-    for own in (recommender, shortlist.Recommender.open(home)):
-        assert not {best, "not here yet"} & every_list(own, [best, "not here yet"])
+    for one in (recommender, shortlist.Recommender.open(home)):
+        assert not {best, "not here yet"} & every_list(one, [best, "not here yet"])
     assert recommender.restore(best) == 1
     assert best in ids(recommender.recommend("u1", 1000))
 
@@ -52,7 +55,7 @@ def test_an_edited_blocklist_needs_no_restart(recommender, home):
 def test_variety_settings_reach_the_list(workspace):
     def diversity(**rules):
         recommender = shortlist.Recommender.open(configure(workspace, rules=rules))
-        catalogue = recommender.session.engine.catalogue
+        catalogue = recommender.manager.current.catalogue
         lists = (catalogue.codes_of(ids(recommender.recommend(f"u{n}"))) for n in range(12))
         return np.mean([intra_list_diversity(items, catalogue.genres) for items in lists])
 

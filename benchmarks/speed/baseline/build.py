@@ -75,4 +75,4 @@ def _train(bench: Bench, tables: dict[str, pd.DataFrame]) -> lightgbm.Booster:
     matrix = matrix_of(tables[USER].loc[pairs[USER]], tables[ITEM].loc[pairs[ITEM]])
     settings = {"objective": "binary", "num_leaves": bench.release.config.ranker.leaves, "num_threads": 1}
     examples = lightgbm.Dataset(matrix, np.arange(len(pairs)) < POSITIVES)
-    return lightgbm.train(settings | {"verbose": -1}, examples, bench.release.report["ranker"]["trees"])
+    return lightgbm.train(settings | {"verbose": -1}, examples, bench.release.report.ranker.trees)

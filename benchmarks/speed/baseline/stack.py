@@ -27,8 +27,8 @@ def matrix_of(users: pd.DataFrame, items: pd.DataFrame) -> np.ndarray[Any, Any]:
     """`users` has one row, or one for each of `items`. Columns go by name, since Feast's order varies."""
     preferences, flags = genres_of(users)
     match = users[preferences].to_numpy(np.float32) * items[flags].to_numpy(np.float32)
-    own, theirs = (table[sorted(table.columns)].to_numpy(np.float32) for table in (users, items))
-    return np.column_stack([np.broadcast_to(own, (len(items), own.shape[1])), theirs, match, match.sum(axis=1)])
+    asker, theirs = (table[sorted(table.columns)].to_numpy(np.float32) for table in (users, items))
+    return np.column_stack([np.broadcast_to(asker, (len(items), asker.shape[1])), theirs, match, match.sum(axis=1)])
 
 
 class Stack:

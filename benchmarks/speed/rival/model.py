@@ -55,7 +55,7 @@ def main(repeats: bool) -> None:
         ImplicitALSWrapperModel(AlternatingLeastSquares(factors=64, num_threads=1, random_state=0)),
     ]
     model = CandidateRankingModel(
-        [CandidateGenerator(own, CANDIDATES_EACH, keep_ranks=True, keep_scores=True) for own in generators],
+        [CandidateGenerator(generator, CANDIDATES_EACH, keep_ranks=True, keep_scores=True) for generator in generators],
         LastNSplitter(LABELS_EACH, filter_already_seen=not repeats),
         Reranker(LGBMClassifier(random_state=0, n_jobs=1, verbose=-1)),
         PerUserNegativeSampler(NEGATIVES_EACH, random_state=0),

@@ -20,8 +20,8 @@ OBEYING_MODES = ["setpriv", "--inh-caps=-dac_override", "--bounding-set=-dac_ove
 
 
 def help_text(bench: Bench) -> Iterator[Row]:
-    own, bare = (_median_seconds(bench, command) for command in ([SHORTLIST, "--help"], [sys.executable, "-c", ""]))
-    yield longer("`shortlist --help`", own, "bare Python", bare, "under 1 s")
+    ours, bare = (_median_seconds(bench, command) for command in ([SHORTLIST, "--help"], [sys.executable, "-c", ""]))
+    yield longer("`shortlist --help`", ours, "bare Python", bare, "under 1 s")
 
 
 def init(bench: Bench) -> Iterator[Row]:
@@ -32,8 +32,8 @@ def init(bench: Bench) -> Iterator[Row]:
 
 def start(bench: Bench) -> Iterator[Row]:
     bench.recommender.warm_up()  # fills Numba's cache
-    own, feast = _median_seconds(bench, _first_answer(bench)), run([sys.executable, "-c", "import feast"]).seconds
-    yield longer("Start to first answer, kernels cached", own, "`import feast`", feast)
+    ours, feast = _median_seconds(bench, _first_answer(bench)), run([sys.executable, "-c", "import feast"]).seconds
+    yield longer("Start to first answer, kernels cached", ours, "`import feast`", feast)
 
 
 def read_only_start(bench: Bench) -> Iterator[Row]:

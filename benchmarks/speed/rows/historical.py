@@ -19,12 +19,11 @@ from benchmarks.speed.bench import SEED, Bench
 from benchmarks.speed.children import Cap, run_capped
 from benchmarks.speed.table import Row, duration, number, times
 from shortlist.columns import ITEM, STAMP, TIME, USER
-from shortlist.feature_repo.names import ITEM_STATS, USER_STATS
-from shortlist.feature_repo.store import key_of
 from shortlist.feature_repo.stores.offline import AsofOfflineStoreConfig
 
 ROWS = 100_000
 CAP = Cap(seconds=45, bytes=min(6e9, Cap().bytes))
+STATS_VIEWS = {USER: "user_stats", ITEM: "item_stats"}
 KEYS = [USER, ITEM, STAMP]
 
 Sources = dict[str, pd.DataFrame]  # by the column that is their key
@@ -42,9 +41,9 @@ def retrieval(bench: Bench) -> Iterator[Row]:
         return
     events = bench.events.rename(columns={TIME: STAMP})[KEYS].drop_duplicates()
     asked = events.sample(frac=1, random_state=SEED)[: bench.scaled(ROWS)]
-    own = {key_of(view): pd.read_parquet(bench.release.features / view) for view in (USER_STATS, ITEM_STATS)}
-    yield from _compare(bench, asked, own, "the release's statistics")
-    yield from _compare(bench, asked, {key: _running_counts(events, key) for key in own}, "counts at every event")
+    stats = {key: pd.read_parquet(bench.release.features / view) for key, view in STATS_VIEWS.items()}
+    yield from _compare(bench, asked, stats, "the release's statistics")
+    yield from _compare(bench, asked, {key: _running_counts(events, key) for key in stats}, "counts at every event")
 
 
 def _running_counts(events: pd.DataFrame, key: str) -> pd.DataFrame:
@@ -65,7 +64,7 @@ def _compare(bench: Bench, asked: pd.DataFrame, sources: Sources, description: s
         _check_same(ours.found, theirs.found)
     speed = over + times(theirs.seconds / ours.seconds, "as fast")
     yield Row(work, duration(ours.seconds), f"{rival}: {duration(theirs.seconds)}", speed, "20 times")
-    our_peak, their_peak = (f"{number(own.peak_bytes / 1e6)} MB" for own in (ours, theirs))
+    our_peak, their_peak = (f"{number(side.peak_bytes / 1e6)} MB" for side in (ours, theirs))
     share = f"{under}{ours.peak_bytes / theirs.peak_bytes:.0%} of it"
     yield Row(f"{work}, peak memory of the process", our_peak, f"{rival}: {their_peak}", share, "25%")
 

@@ -13,6 +13,7 @@ from benchmarks.speed.table import Row, duration, longer, number, times
 from shortlist.columns import KNOWN_FROM, USER
 from shortlist.pipelines.batch import USERS_PER_SHARD
 from shortlist.release import Manifest, Release
+from shortlist.request import Request
 from shortlist.workspace import Workspace
 
 RIVAL = "RecTools"
@@ -23,7 +24,7 @@ def batch(bench: Bench) -> Iterator[Row]:
     theirs, users = rectools_result(bench).users_a_cpu_second, list(contest_of(bench).known[USER].unique())
     recommender, start = bench.recommender, time.process_time()
     for first in range(0, len(users), USERS_PER_SHARD):
-        recommender.lists_for(users[first : first + USERS_PER_SHARD], 10)
+        recommender.manager.current.lists_for(users[first : first + USERS_PER_SHARD], Request())
     loaded = time.process_time() - start
     command = _batch_command(bench, bench.workspace, users)[1]
     for case, seconds in (("release loaded", loaded), ("whole command with its start", command)):

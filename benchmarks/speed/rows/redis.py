@@ -23,10 +23,10 @@ def beside_sqlite(bench: Bench) -> Iterator[Row]:
         workspace, start = bench.copy(f"redis://{LOOPBACK}:{port}"), perf_counter()
         on_redis = warm_recommender(workspace)
         yield Row("Redis: opening the release, which fills it", duration(perf_counter() - start))
-        if not on_redis.session.store_is_up:
+        if on_redis.manager.current.health.state != "up":
             raise RuntimeError("Redis is down, so only fallback lists would be timed.")
         both = (on_redis, on_sqlite)
-        redis, sqlite = side_by_side(*(Calls(own.recommend, users) for own in both))
+        redis, sqlite = side_by_side(*(Calls(one.recommend, users) for one in both))
         yield longer("Redis: `recommend`, median", redis.median, "SQLite", sqlite.median)
-        redis, sqlite = side_by_side(*(events_until_answered(bench, own) for own in both))
+        redis, sqlite = side_by_side(*(events_until_answered(bench, one) for one in both))
         yield longer("Redis: one event until it shows, median", redis.median, "SQLite", sqlite.median)

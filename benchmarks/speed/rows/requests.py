@@ -15,6 +15,7 @@ from benchmarks.speed.table import Row, duration, faster, longer
 from benchmarks.speed.timing import Calls, seconds_of, side_by_side
 from shortlist.columns import ITEM
 from shortlist.funnel import Laps
+from shortlist.request import Request
 
 BASELINE_CALLS, SCORE_CALLS, TREE_CALLS = 205, 105, 205
 GIVEN_ITEMS = 200
@@ -45,12 +46,12 @@ def score(bench: Bench) -> Iterator[Row]:
 
 def trees(bench: Bench) -> Iterator[Row]:
     """The release's own model on real matrices, each laid out as its scorer likes it."""
-    scorer = bench.recommender.session.engine.funnel.trees
+    scorer = bench.recommender.manager.current.funnel.trees
     assert scorer is not None
     predict = partial(lightgbm.Booster(model_file=bench.release.model_file).predict, num_threads=1)
     by_feature = [bench.ranked(user).matrix.copy() for user in bench.users[: bench.scaled(TREE_CALLS)]]
     by_row = [np.ascontiguousarray(matrix[scorer.rows].T) for matrix in by_feature]
-    gap = max(np.abs(scorer(own) - predict(rows)).max() for own, rows in zip(by_feature, by_row, strict=True))
+    gap = max(np.abs(scorer(matrix) - predict(rows)).max() for matrix, rows in zip(by_feature, by_row, strict=True))
     if not gap <= SCORE_TOLERANCE:
         raise RuntimeError(f"The scores differ from LightGBM's by up to {gap}.")
     ours, theirs = side_by_side(Calls(scorer, by_feature), Calls(predict, by_row))
@@ -63,11 +64,15 @@ def stages(bench: Bench) -> Iterator[Row]:
     requests = []
     for user in bench.users:
         laps = Laps()
-        whole = seconds_of(partial(bench.recommender.recommend, laps=laps), user)
+        whole = seconds_of(partial(_recommend, bench, laps), user)
         requests.append(asdict(laps) | {"the rest": whole - sum(asdict(laps).values())})
     means = pd.DataFrame(requests[1:]).mean()
     for stage, seconds in means.items():
         yield Row(f"One `recommend`, mean: {stage}", duration(seconds), ratio=f"{seconds / means.sum():.0%} of it")
+
+
+def _recommend(bench: Bench, laps: Laps, user: str) -> object:
+    return bench.recommender.answer(Request.of(user_id=user), laps)
 
 
 def _score(scorer: Callable[[str, Sequence[str]], object], given: Mapping[str, Sequence[str]], user: str) -> object:

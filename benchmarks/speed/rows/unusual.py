@@ -34,12 +34,12 @@ def cold_user(bench: Bench) -> Iterator[Row]:
 
 
 def narrow_filter(bench: Bench) -> Iterator[Row]:
-    catalogue = bench.recommender.session.engine.catalogue
+    catalogue = bench.recommender.manager.current.catalogue
     shares = [(passing(catalogue, filters)[catalogue.available].mean(), filters) for filters in _filters(catalogue)]
     if not any(share for share, _ in shares):
         yield Row("A narrow filter", "skipped: the items have no attributes")
         return
-    share, filters = min((own for own in shares if own[0]), key=lambda own: abs(np.log(own[0] / PASSING_SHARE)))
+    share, filters = min((pair for pair in shares if pair[0]), key=lambda pair: abs(np.log(pair[0] / PASSING_SHARE)))
     filtered, users = partial(bench.recommender.recommend, filters=filters), bench.users[: bench.scaled(CALLS)]
     yield _beside_ordinary(bench, f"A filter that passes {share:.1%} of items", filtered, users)
 
@@ -65,5 +65,7 @@ def _filters(catalogue: Catalogue) -> Iterator[dict[str, Condition]]:
 def _beside_ordinary(bench: Bench, work: str, ask: Callable[[str], Answer], ids: Sequence[str]) -> Row:
     if not (answer := ask(ids[0])) or answer.source == "fallback":
         raise RuntimeError(f"{work} got no real answer, so there is nothing to time.")
-    own, usual = side_by_side(Calls(ask, ids), Calls(bench.recommender.recommend, bench.users[: bench.scaled(CALLS)]))
-    return longer(f"{work}, median", own.median, "plain `recommend`", usual.median)
+    unusual, usual = side_by_side(
+        Calls(ask, ids), Calls(bench.recommender.recommend, bench.users[: bench.scaled(CALLS)])
+    )
+    return longer(f"{work}, median", unusual.median, "plain `recommend`", usual.median)

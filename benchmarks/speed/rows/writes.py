@@ -37,10 +37,10 @@ def events_until_answered(bench: Bench, recommender: Recommender) -> Calls:
 
 def event_to_answer(bench: Bench) -> Iterator[Row]:
     calls = events_until_answered(bench, warm_recommender(bench.copy()))
-    own, usual = side_by_side(calls, Calls(bench.recommender.recommend, bench.users[: len(calls.arguments)]))
+    fresh, usual = side_by_side(calls, Calls(bench.recommender.recommend, bench.users[: len(calls.arguments)]))
     work = "One event until it shows in an answer"
-    yield longer(f"{work}, median", own.median, "plain `recommend`", usual.median, "under 20 ms")
-    yield longer(f"{work}, p99", own.p99, "plain `recommend`", usual.p99)
+    yield longer(f"{work}, median", fresh.median, "plain `recommend`", usual.median, "under 20 ms")
+    yield longer(f"{work}, p99", fresh.p99, "plain `recommend`", usual.p99)
 
 
 def record_file(bench: Bench) -> Iterator[Row]:

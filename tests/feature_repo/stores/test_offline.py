@@ -67,12 +67,12 @@ def test_each_row_gets_what_merge_asof_gives_in_the_order_asked(tmp_path, unit, 
 def test_it_agrees_with_the_stock_duckdb_store(tmp_path):
     # The stock store picks any one of tied rows, and keeps no order.
     stored, asked = stored_rows().drop_duplicates(["key", TIME]), make_rows(1, 500, keys=23).drop_duplicates()
-    own, stock = (
+    ours, stock = (
         retrieve(open_store(tmp_path / name, stored, kind), asked).sort_values(["key", TIME])
         for name, kind in (("own", ASOF), ("stock", "duckdb"))
     )
-    assert len(own) == len(asked)
-    np.testing.assert_array_equal(own.value, stock.value)
+    assert len(ours) == len(asked)
+    np.testing.assert_array_equal(ours.value, stock.value)
 
 
 def test_the_time_zone_of_a_question_does_not_change_its_answer(tmp_path):

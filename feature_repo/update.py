@@ -1,0 +1,140 @@
+"""The one place where journal entries become feature rows, through the same functions that made the training rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.arrays import Array, Codes, Mask, offsets_of
+from shortlist.catalogue import Catalogue
+from shortlist.clock import Clock
+from shortlist.columns import ITEM, USER
+from shortlist.config import Config
+from shortlist.feature_repo.change_log import ChangedItems
+from shortlist.feature_repo.copies import Sent, kinds_of, pair_with_history, windows
+from shortlist.feature_repo.journal import Change, Entries
+from shortlist.feature_repo.retrieval import Retrieval
+from shortlist.feature_repo.stores.values import from_arrow
+from shortlist.feature_repo.views import history_features
+from shortlist.feature_repo.views.item_trend import (
+    NO_EVENT,
+    advance_trend,
+    events_at,
+    item_trend,
+    replaced_events,
+    trend_columns,
+)
+from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE, apply_changes
+from shortlist.feature_repo.views.user_history import Histories, event_arrays
+from shortlist.io.events import without_impressions
+from shortlist.query import History, event_order
+from shortlist.release import Basis
+
+
+class Update:
+    """What some entries change. It writes nothing itself: the writer stores it, and `verify` checks against it."""
+
+    def __init__(
+        self,
+        retrieval: Retrieval,
+        catalogue: Catalogue,
+        config: Config,
+        basis: Basis,
+        clock: Clock,
+        read_spoken_for: Callable[[str], bytes],
+    ) -> None:
+        """All but `config` and `basis` are as they were before the entries."""
+        self._retrieval, self._catalogue, self._config, self._basis = retrieval, catalogue, config, basis
+        self._read_spoken_for = read_spoken_for
+        self.clock = clock
+        self.rows: dict[str, tuple[list[str], dict[str, list[Any]]]] = {}  # by view: ids, and each field's cells
+        self.spoken_for: dict[str, bytes] = {}  # by user; see `pair_with_history`
+        self.erased: list[bytes] = []
+        self.new_items: dict[str, int] = {}  # with their codes
+        self.changed = ChangedItems()
+
+    def apply(self, entries: Entries) -> "Update":
+        if entries.kind == "event" and entries.rows:
+            self._add_events(entries.events())
+        elif entries.kind == "item":
+            ids = self._change(ITEM_PROFILE, entries.changes())
+            self.changed = ChangedItems(profiles=self._codes_for(ids).tolist())
+        elif entries.kind == "user":
+            self._change(USER_PROFILE, entries.changes())
+        elif entries.kind == "erasure":
+            self.erased = entries.erased()
+        return self
+
+    def _add_events(self, table: pa.Table) -> None:
+        if not self._basis.counts_every_event:
+            table = without_impressions(table, self._config.events)
+        if not len(table):
+            return
+        item_ids, items = _numbered(table[ITEM].to_pylist())
+        user_ids, users = _numbered(table[USER].to_pylist())
+        codes, histories = self._codes_for(item_ids), self._retrieval.histories(user_ids)
+        fresh = event_arrays(table, codes[items], self._config.events)
+        is_new = ~self._copies(table, fresh, users, user_ids, histories)
+        items, users, fresh = items[is_new], users[is_new], fresh.take(is_new)
+        self.clock, readings = self.clock.advance(fresh.times)
+
+        owners = np.concatenate([np.repeat(np.arange(len(histories)), [len(one.items) for one in histories]), users])
+        merged = History(*map(np.concatenate, zip(*histories, fresh._replace(times=readings), strict=True)))
+        self._advance_trend(item_ids, codes, items, owners, merged)
+        merged = merged.take(event_order(owners, merged, self._config.split.ties_together))
+        genres = np.pad(self._catalogue.genres, (0, len(self.new_items))) if self.new_items else self._catalogue.genres
+        genre_count, offsets = len(self._catalogue.attributes.genres), offsets_of(np.bincount(owners))
+        for view, columns in history_features(Histories(offsets, merged, genres[merged.items], genre_count)).items():
+            self._put(view, user_ids, columns)
+
+    def _advance_trend(self, ids: list[str], codes: Codes, items: Codes, owners: Array, merged: History) -> None:
+        """The fresh events are the last of `merged`, and `items` gives the place of each one's item in `ids`."""
+        fresh, replaced = np.arange(len(owners) - len(items), len(owners)), np.full(len(owners), NO_EVENT, np.int32)
+        if not self._basis.counts_every_event:
+            by_user = np.flatnonzero(np.isin(merged.items, codes))
+            by_user = by_user[np.argsort(owners[by_user], kind="stable")]
+            replaced[by_user] = np.append(by_user, NO_EVENT)[replaced_events(owners[by_user], merged.take(by_user))]
+        trend, events = self._retrieval.trend(ids), merged.take(fresh)._replace(items=items)
+        advance_trend(trend, events, events_at(merged, replaced[fresh]), keep=np.zeros(len(items), bool))
+        self._put(item_trend.name, ids, trend_columns(trend))
+        self.changed = ChangedItems(trend=codes.tolist())
+
+    def _copies(self, table: pa.Table, fresh: History, users: Array, ids: list[str], histories: list[History]) -> Mask:
+        """Which of the events the release holds already. Only one from before its end can be among them."""
+        is_copy, clock, end = np.zeros(len(users), bool), self.clock, self._basis.clock.newest
+        earliest, latest = windows(fresh.times, self._basis.resolution)
+        late = np.flatnonzero(earliest <= end)
+        if self._basis.counts_every_event or not len(late):
+            return is_copy
+        kinds = kinds_of(table, self._config.events) if self._config.events.type else np.full(len(users), np.nan, "f4")
+        sent = Sent(fresh.items, clock.reading(earliest), clock.reading(latest), kinds)
+        fresh, (end,) = fresh._replace(times=clock.reading(fresh.times)), self._basis.clock.reading(np.array([end]))
+        late = late[np.argsort(users[late], kind="stable")]
+        for events in np.split(late, np.flatnonzero(np.diff(users[late])) + 1):
+            user, history = ids[users[events[0]]], histories[users[events[0]]]
+            is_copy[events], self.spoken_for[user] = pair_with_history(
+                sent.take(events), fresh.take(events), history.take(history.times <= end), self._read_spoken_for(user)
+            )
+        return is_copy
+
+    def _change(self, view: str, changes: Sequence[Change]) -> list[str]:
+        ids, schema = list(dict.fromkeys(change.entity for change in changes)), self._retrieval.store.arrow_schema(view)
+        profiles = dict(zip(ids, self._retrieval.profiles(view, ids), strict=True))
+        apply_changes(profiles, (change[:2] for change in changes), schema)
+        self.rows[view] = ids, {name: [row[name] for row in profiles.values()] for name in schema.names}
+        return ids
+
+    def _codes_for(self, ids: Sequence[str]) -> Codes:
+        known, new, size = self._catalogue.codes, self.new_items, self._catalogue.size
+        return np.array([known.get(item) or new.setdefault(item, size + len(new)) for item in ids], np.int32)
+
+    def _put(self, view: str, ids: list[str], columns: Mapping[str, pa.Array]) -> None:
+        self.rows[view] = ids, {name: from_arrow(column) for name, column in columns.items()}
+
+
+def _numbered(ids: Sequence[str]) -> tuple[list[str], Array]:
+    """The distinct ids in order of arrival, and each one's place among them."""
+    places: dict[str, int] = {}
+    numbers = np.array([places.setdefault(entity, len(places)) for entity in ids], np.int32)
+    return list(places), numbers

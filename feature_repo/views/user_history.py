@@ -1,0 +1,50 @@
+"""A user's events. The other views of what a user has done are functions of these."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from feast import FeatureView, Field
+from feast.types import Array as ListOf
+from feast.types import Float32, Int32, Int64
+
+from shortlist.arrays import Array, Codes
+from shortlist.columns import RATING, TIME
+from shortlist.config.inputs import EventsConfig
+from shortlist.feature_repo.entities import USER_ID, parquet_source, user
+from shortlist.io.events import weights
+from shortlist.query import History
+
+user_history = FeatureView(
+    name="user_history",
+    description="All of a user's events, oldest first.",
+    entities=[user],
+    source=parquet_source("user_history"),
+    schema=[
+        USER_ID,
+        Field(name="items", dtype=ListOf(Int32), description="Each item's place in the release's index; not its id."),
+        Field(name="times", dtype=ListOf(Int64), description="Microseconds since 1970, with long silences cut short."),
+        Field(name="weights", dtype=ListOf(Float32), description="Above zero for a positive; zero for one only seen."),
+        Field(name="ratings", dtype=ListOf(Float32), description="NaN for an event without a rating."),
+    ],
+)
+
+
+class Histories(NamedTuple):
+    """Some users' events, laid end to end: for training rows, fresh events and visitors alike. None is empty."""
+
+    offsets: Array  # where each user's events start, and where the last one's end
+    events: History
+    genres: Array  # of each event's item, as the bits of one integer
+    genre_count: int
+
+
+def user_history_of(histories: Histories) -> dict[str, pa.Array]:
+    bounds = pa.array(histories.offsets.astype(np.int32))
+    return {name: pa.ListArray.from_arrays(bounds, column) for name, column in histories.events._asdict().items()}
+
+
+def event_arrays(table: pa.Table, items: Codes, config: EventsConfig) -> History:
+    """Clean events as arrays, given the codes of their items."""
+    times, ratings = table[TIME].cast(pa.int64()), table[RATING]
+    return History(items, np.array(times), np.array(weights(table, config)), np.array(ratings, np.float32))

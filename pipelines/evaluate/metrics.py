@@ -1,0 +1,171 @@
+"""The report of a model, from the outcomes of its test requests."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from shortlist.arrays import Array, Mask
+from shortlist.config import OPERATIONAL, Config
+from shortlist.metrics import auc, bootstrap, grouped_auc, recall
+from shortlist.model import Model
+from shortlist.pipelines.fit.ranker import Fitted
+from shortlist.pipelines.replay.outcomes import POPULARITY, RANKER, RECALL, UNVARIED, VARIED, Outcomes, outcomes_of
+from shortlist.pipelines.run import Run
+from shortlist.pipelines.split.folds import Split
+from shortlist.pipelines.split.timeline import Timeline
+from shortlist.recall.registry import route_class
+from shortlist.report import (
+    FunnelShares,
+    ListMetrics,
+    ListName,
+    LogSummary,
+    Metrics,
+    RankerSummary,
+    Report,
+    RequestKind,
+    RouteMetrics,
+    Slice,
+    Span,
+    VarietyMetrics,
+)
+
+LISTS: dict[ListName, int] = {"popularity": POPULARITY, "recall": RECALL, "ranker": RANKER, "served": VARIED}
+USER_EVENTS = (0, 1, 5, 20, 100, 500)
+ITEM_EVENTS = (0, 1, 10, 100, 1000)
+
+
+def headline_rows(outcomes: Outcomes, is_return_visit: Mask) -> Mask:
+    """The next clicks of users with a past: what the papers measure. In a log without such users, everyone's."""
+    rows: Mask = ~is_return_visit & (outcomes.history > 0)
+    return rows if rows.any() else ~is_return_visit
+
+
+def evaluate(run: Run, model: Model, fitted: Fitted) -> tuple[Report, Array]:
+    """The one time that test is read. Also returns the NDCG@10 of each request behind the headline."""
+    config, decisions, requests = model.config, model.decisions, run.split.test.requests
+    model = replace(model, routes=run.fits.assemble(config.recall, run.split.test.fitted))
+    variety = model.variety(config.rules)
+    test = outcomes_of(model, [variety], run.shards(config, requests), run.workers, "Ranking test")
+
+    routes, item_count = (
+        [route_class(name).name for name in config.recall.routes],
+        len(run.split.timeline.log.item_ids) - 1,
+    )
+    kinds: dict[RequestKind, Mask] = {
+        "next_click": headline_rows(test, requests.is_return_visit),
+        "return_visit": requests.is_return_visit & (test.history > 0),
+        "new_user": ~requests.is_return_visit & (test.history == 0),
+    }
+    clicks = test.take(~requests.is_return_visit)
+    report = Report(
+        test={kind: _metrics(test.take(rows), routes, item_count) for kind, rows in kinds.items() if rows.any()},
+        by_user_events=_sliced(clicks, clicks.events, USER_EVENTS),
+        by_item_events=_sliced(clicks, clicks.item_events, ITEM_EVENTS),
+        ranker=_ranker(fitted, config),
+        decisions=decisions,
+        dropped_routes=[name for name in run.config.recall.routes if name not in config.recall.routes],
+        data=_log_summary(run.split.timeline),
+        settings=config.model_dump(mode="json", exclude=OPERATIONAL),
+        test_set=_test_set(run.split, config, kinds["next_click"]),
+    )
+    return report, test.gains(VARIED)[kinds["next_click"]]
+
+
+def _metrics(outcomes: Outcomes, routes: Sequence[str], item_count: int) -> Metrics:
+    served, unvaried, scored = outcomes.gains(VARIED), outcomes.gains(UNVARIED), ~np.isnan(outcomes.scores)
+    labels, scores = outcomes.labels[scored], outcomes.scores[scored]
+
+    def share(counts: Array) -> float:
+        return float((counts / outcomes.label_counts).mean())
+
+    return Metrics(
+        requests=len(served),
+        auc=_finite(auc(labels, scores)),
+        gauc=_finite(grouped_auc(labels, scores, np.nonzero(scored)[0])),  # each user has one request
+        lists={name: _list_metrics(outcomes, which, item_count) for name, which in LISTS.items()},
+        served_over={
+            "popularity": bootstrap(served - outcomes.gains(POPULARITY)),
+            "recall": bootstrap(served - outcomes.gains(RECALL)),
+        },
+        variety=VarietyMetrics(
+            ndcg_cost=1 - served.mean() / unvaried.mean() if unvaried.any() else 0,
+            diversity_before=float(outcomes.diversity[:, UNVARIED].mean()),
+            diversity_after=float(outcomes.diversity[:, VARIED].mean()),
+        ),
+        funnel=FunnelShares(
+            available=share(outcomes.allowed),
+            nominated=share(outcomes.nominated_by_any),
+            candidates=share(outcomes.labels.sum(axis=1)),
+            top_10=share(outcomes.hits[:, VARIED].sum(axis=1)),
+        ),
+        routes={
+            route: RouteMetrics(recall=share(outcomes.nominated[:, at]), alone=share(outcomes.nominated_alone[:, at]))
+            for at, route in enumerate(routes)
+        },
+    )
+
+
+def _list_metrics(outcomes: Outcomes, which: int, item_count: int) -> ListMetrics:
+    hits, lists = outcomes.hits[:, which], outcomes.lists[:, which]
+    return ListMetrics(
+        ndcg=bootstrap(outcomes.gains(which)),
+        hit_rate=float(hits.any(axis=1).mean()),
+        recall=float(recall(hits, outcomes.label_counts).mean()),
+        coverage=len(np.unique(lists[lists >= 0])) / item_count,
+        diversity=float(outcomes.diversity[:, which].mean()),
+    )
+
+
+def _sliced(outcomes: Outcomes, values: Array, edges: Sequence[int]) -> list[Slice]:
+    slices = []
+    for low, high in zip(edges, [*edges[1:], None], strict=True):
+        inside = (values >= low) & (values < (high or np.inf))
+        if inside.any():
+            ndcg = {name: float(outcomes.gains(which)[inside].mean()) for name, which in LISTS.items()}
+            slices.append(
+                Slice.model_validate({"from": low, "below": high, "requests": int(inside.sum()), "ndcg": ndcg})
+            )
+    return slices
+
+
+def _ranker(fitted: Fitted, config: Config) -> RankerSummary:
+    gains = fitted.booster.feature_importance("gain")
+    return RankerSummary(
+        rows=fitted.rows,
+        trees=fitted.booster.num_trees(),
+        metric=config.ranker.metric,
+        curves=fitted.curves,
+        gain={fitted.names[at]: float(gains[at] / (gains.sum() or 1)) for at in np.argsort(-gains, kind="stable")},
+    )
+
+
+def _log_summary(timeline: Timeline) -> LogSummary:
+    def span(moments: Array) -> Span:
+        first, last = np.datetime_as_string(np.array([moments.min(), moments.max()], "datetime64[us]"), "s", "UTC")
+        return Span(events=len(moments), first=str(first), last=str(last))
+
+    log, periods = timeline.log, timeline.periods.clip(min=timeline.train)
+    parts = {"train": timeline.train, "valid": timeline.valid, "test": timeline.test}
+    return LogSummary(
+        **span(log.moments).model_dump(),
+        positives=int((log.events.weights > 0).sum()),
+        users=len(log.user_ids),
+        items=len(log.item_ids) - 1,
+        parts={name: span(log.moments[periods == period]) for name, period in parts.items()},
+    )
+
+
+def _test_set(split: Split, config: Config, rows: Mask) -> str:
+    log, requests = split.timeline.log, split.test.requests.take(rows)
+    offsets, items = requests.labels(log)
+    ids = log.item_ids.take(items).to_pylist()
+    answers = [sorted(ids[start:end]) for start, end in pairwise(offsets.tolist())]
+    described = config.split.kind, log.user_ids.take(requests.users).to_pylist(), answers
+    return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
+
+
+def _finite(value: float) -> float | None:
+    return None if np.isnan(value) else value

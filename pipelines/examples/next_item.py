@@ -1,0 +1,41 @@
+"""Examples from past requests: what the user took next, against the other candidates that recall really produced."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from shortlist.config import Config
+from shortlist.funnel import Funnel
+from shortlist.pipelines.examples.source import Example, ExampleSource
+from shortlist.pipelines.replay.shards import Shard
+from shortlist.pipelines.split.folds import Split, fold_of, held_out_folds
+from shortlist.pipelines.split.log import Log
+from shortlist.pipelines.split.timeline import timeline_of
+from shortlist.ranking.samplers import sample_candidates
+
+VISITOR_SHARE = 0.25  # of the requests lose their profile, or the ranker would lean on what a visitor lacks
+
+
+class NextItem(ExampleSource):
+    def split(self, log: Log, config: Config) -> Split:
+        timeline, replay = timeline_of(log, config, config.replay.windows), config.replay
+        budget = replay.requests // replay.windows + 1
+        windows = [fold_of(timeline, config, window, window - 1, budget) for window in range(1, timeline.valid)]
+        # Routes are refitted with valid before test, as they will be with everything before serving.
+        valid, test = held_out_folds(timeline, config, timeline.valid if config.refit else timeline.train)
+        refit = None
+        if config.refit and timeline.by_time:  # under leave-one-out, test is no newer than train and teaches nothing
+            refit = fold_of(timeline, config, timeline.test, timeline.valid, replay.held_out_requests)
+        examples = [window for window in windows if len(window.requests)]
+        return Split(timeline, examples, stopping=valid, valid=valid, test=test, refit=refit)
+
+    def examples(self, shard: Shard, funnel: Funnel, seed: int) -> Iterator[Example]:
+        nothing = np.empty((0, len(funnel.assemble.names)), np.float32)
+        for number, query, labels in shard.replay():
+            rng = np.random.default_rng([seed, number])
+            if len(query.user.terms) and rng.random() < VISITOR_SHARE:
+                query.user = query.user.without_profile()
+            candidates = funnel.recall(query)
+            sample = sample_candidates(candidates.items, np.unique(labels), shard.config.replay.negatives, rng)
+            matrix = funnel.assemble(query, candidates).T[sample.picks] if len(sample.picks) else nothing
+            yield Example(number, matrix, candidates.items[sample.picks], sample.labels, sample.weights)

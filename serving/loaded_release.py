@@ -1,0 +1,216 @@
+"""One release in memory: its funnel, its features, and the workspace's rules. It turns a request into an answer."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from time import perf_counter
+from typing import TypeVar
+
+import numpy as np
+
+from shortlist.arrays import SECOND, Array, Codes, Mask
+from shortlist.catalogue import UNKNOWN_ITEM, Catalogue
+from shortlist.config import Config
+from shortlist.config.operations import RulesConfig
+from shortlist.errors import StoreError, UnknownItemError
+from shortlist.feature_repo.journal import Journal
+from shortlist.feature_repo.reader import Reader
+from shortlist.feature_repo.writer import Writer
+from shortlist.funnel import Laps, joined, make_query
+from shortlist.query import History, Query, User
+from shortlist.recall.itemcf import ItemCF
+from shortlist.recall.registry import load_route
+from shortlist.recall.route import Route
+from shortlist.release import Release
+from shortlist.request import Request, ScoreRequest, SimilarRequest
+from shortlist.rules.filters import Condition, passing
+from shortlist.serving.answers import Answer, Recommendation, Source
+from shortlist.serving.explain import add_explanations, trace
+from shortlist.serving.health import StoreHealth
+from shortlist.serving.promotion import checked_funnel
+from shortlist.similar import similar_items
+from shortlist.workspace import WRITE_LOCK, Workspace
+
+CACHED_FILTERS = 64
+VISITOR_PACE = 30 * SECOND  # between the events of a history that comes without times
+
+Result = TypeVar("Result")
+
+
+class LoadedRelease:
+    def __init__(self, release: Release, settings: Config, journal: Journal | None) -> None:
+        """`settings` are the workspace's. A replica has no `journal`, and so no writer."""
+        self.release, self.workspace, self.funnel = release, Workspace.of(release), checked_funnel(release)
+        self.config = self.funnel.model.config
+        self.itemcf: Route | None = next(
+            (route for route in self.funnel.recall.routes if isinstance(route, ItemCF)), None
+        )
+        if self.itemcf is None and (release.routes / ItemCF.name).exists():  # `similar` reads it where recall does not
+            self.itemcf = load_route(ItemCF, self.config.recall, release.routes)
+        self.writer = Writer(release, settings.store, journal) if journal else None
+        self.reader = self.writer.reader if self.writer else Reader(release, settings.store, None)
+        self.set_rules(settings.rules)
+        self.health = StoreHealth(self.reader, self.writer, settings.store)
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.reader.catalogue
+
+    def set_rules(self, rules: RulesConfig) -> None:
+        with self.reader.lock:
+            self.variety = self.funnel.model.variety(rules)
+            self.blocklist = rules.blocklist
+            self._masks: dict[tuple[tuple[str, Condition], ...], Mask] = {}
+            self._masks_hold_for: tuple[Catalogue, int] | None = None
+
+    def answer(self, request: Request, laps: Laps | None = None) -> Answer:
+        """`laps`, if given, gains the seconds that each stage took."""
+        if isinstance(request, ScoreRequest):
+            return self._score(request, laps)
+        return self._similar(request) if isinstance(request, SimilarRequest) else self._recommend(request, laps)
+
+    def lists_for(self, user_ids: list[str], request: Request) -> list[tuple[list[str], Array]]:
+        """Each user's item ids and scores: what `answer` gives, with the users fetched in bulk and no fallback."""
+        with self.reader.lock:
+            self.health.sync()
+            users = self.reader.users(user_ids)  # first, since it may bring new items in
+            lists = (joined(self.funnel.pages(self.query(request, user), self.variety)) for user in users)
+            return [([self.catalogue.ids[item] for item in items.tolist()], scores) for items, scores in lists]
+
+    def write(self, add: Callable[[Writer], Result], patience: float, is_repeatable: bool = False) -> Result:
+        """Adds to the journal, and brings the online store up to date before returning.
+
+        Args:
+            add: Does the adding, under the write lock.
+            patience: How many seconds to wait for that lock.
+            is_repeatable: Whether the write is safe to repeat. It then also fails if replicas cannot be told of it.
+        """
+        if self.writer is None:
+            raise StoreError('This instance only reads (`store.role = "reader"`). Send writes to the writer.')
+        self.health.sync()
+        self.reader.store.backend.check_writable()
+        with self.workspace.lock(WRITE_LOCK, patience):
+            result = add(self.writer)
+            if not self.health.try_applying_journal(self.writer) and is_repeatable:
+                self.writer.post_bulletin()
+        return result
+
+    def warm_up(self) -> None:
+        """Loads or compiles every kernel, so that the first request does not."""
+        with self.reader.lock:
+            ids = [self.catalogue.ids[item] for item in self.funnel.popular(self.query(Request()), 3)[0]]
+            for history in ([], ids, ids[:1]):
+                query = self.query(Request(history=history))
+                self.funnel.pages(query, self.variety)
+                self.funnel.score(query, np.array([UNKNOWN_ITEM], np.int32))
+            if ids:
+                similar_items(query, self.itemcf, 10)
+            if self.writer:
+                self.writer.rehearse()
+
+    def query(self, request: Request, user: User | None = None) -> Query:
+        """With the rules applied; by default, for the visitor whose history the request has. Hold the reader's lock."""
+        user = user or self._visitor(request.history or ())
+        clock = self.reader.checkpoint.clock if self.reader.checkpoint else None
+        return make_query(self.config, request, user, self.catalogue, self._allowed(request), clock)
+
+    def _recommend(self, request: Request, laps: Laps | None) -> Answer:
+        offset = request.offset
+        with self.reader.lock:
+            if (query := self._look_up(request, laps)) is None:
+                query = self.query(request)
+                query.allowed[query.user.history.items] = False  # a visitor's, also where repeats are on
+                items, scores = self.funnel.popular(query, offset + request.k)
+                return self._answer(items[offset:], scores[offset:], "fallback")
+            pages = self.funnel.pages(query, self.variety, laps)
+            items, scores = joined(pages)
+            answer = self._answer(items[offset:], scores[offset:], _source_of(query))
+            if request.explain:
+                answer.trace = trace(self.funnel, query, self.blocklist, pages)
+        if request.explain:
+            skips = offset - np.cumsum([0, *(len(page.places) for page in pages)]).clip(max=offset)
+            shown = [(page, page.places[skip:]) for page, skip in zip(pages, skips, strict=False)]
+            add_explanations(answer, self.funnel, query, shown, self.reader.lock)
+        return answer
+
+    def _score(self, request: ScoreRequest, laps: Laps | None) -> Answer:
+        with self.reader.lock:
+            query = self._look_up(request, laps)
+            ids, codes = self._permitted(request.items)
+            ranked = self.funnel.score(query or self.query(Request()), codes)
+            order, source = np.argsort(-ranked.scores, kind="stable"), _source_of(query) if query else "fallback"
+            answer = self._answer(codes[order], ranked.scores[order], source, [ids[at] for at in order.tolist()])
+        if request.explain and query:
+            add_explanations(answer, self.funnel, query, [(ranked, ranked.places[order])], self.reader.lock)
+        return answer
+
+    def _similar(self, request: SimilarRequest) -> Answer:
+        with self.reader.lock:
+            with contextlib.suppress(StoreError):  # what is in memory will do
+                self.health.sync(has_fallback=True)
+            if request.item_id not in self.catalogue.codes:
+                raise UnknownItemError(
+                    f"There is no item {request.item_id!r}. Add it, or record an event on it, first."
+                )
+            query = self.query(request, self._visitor([request.item_id]))
+            return self._answer(*similar_items(query, self.itemcf, request.k), "similar")
+
+    def _look_up(self, request: Request, laps: Laps | None) -> Query | None:
+        """The request with its features from the online store; None if that is down."""
+        start = perf_counter()
+        try:
+            self.health.sync(has_fallback=True)
+            user = None if request.user_id is None else self.reader.users([request.user_id])[0]
+        except StoreError as error:
+            self.health.failed(error)
+            return None
+        query = self.query(request, user)
+        if laps:
+            laps.lookup += perf_counter() - start
+        return query
+
+    def _visitor(self, item_ids: Sequence[str]) -> User:
+        """Someone who has just touched these items, in this order."""
+        items = self.catalogue.codes_of(item_ids)
+        items = items[items != UNKNOWN_ITEM]
+        times = self.catalogue.newest - VISITOR_PACE * np.arange(len(items) - 1, -1, -1)
+        history = History(items, times, np.ones(len(items), np.float32), np.full(len(items), np.nan, np.float32))
+        return self.reader.retrieval.visitor(history, self.catalogue)
+
+    def _allowed(self, request: Request) -> Mask | None:
+        """Rules act before recall, so that a narrow filter still gives a full list."""
+        catalogue, mask = self.catalogue, None
+        if request.filters or self.blocklist:
+            if self._masks_hold_for != (catalogue, catalogue.profile_version) or len(self._masks) > CACHED_FILTERS:
+                self._masks, self._masks_hold_for = {}, (catalogue, catalogue.profile_version)
+            if (key := tuple(request.filters.items())) not in self._masks:
+                self._masks[key] = passing(catalogue, request.filters)
+                self._masks[key][catalogue.codes_of(self.blocklist)] = False
+            mask = self._masks[key]
+        if excluded := request.exclude + self.reader.newly_hidden():
+            mask = np.ones(catalogue.size, bool) if mask is None else mask.copy()
+            mask[catalogue.codes_of(excluded)] = False
+        return mask
+
+    def _permitted(self, items: Sequence[str]) -> tuple[list[str], Codes]:
+        """The distinct ones that are neither hidden nor blocked, known or not."""
+        ids = list(dict.fromkeys(items))
+        codes = self.catalogue.codes_of(ids)
+        barred = self.catalogue.hidden[codes]
+        if named := {*self.blocklist, *self.reader.newly_hidden()}:
+            barred |= np.array([item in named for item in ids], bool)
+        return ([ids[at] for at in np.flatnonzero(~barred)], codes[~barred]) if barred.any() else (ids, codes)
+
+    def _answer(self, items: Codes, scores: Array, source: Source, ids: list[str] | None = None) -> Answer:
+        """`ids` are the caller's, of which some may be unknown."""
+        codes, catalogue = items.tolist(), self.catalogue
+        titles = map(catalogue.titles.__getitem__, codes)
+        rows = zip(ids or map(catalogue.ids.__getitem__, codes), scores.tolist(), titles, repeat(None))
+        entries = [tuple.__new__(Recommendation, row) for row in rows]  # twice as fast as calling the class
+        return Answer(entries, self.release.id, source)
+
+
+def _source_of(query: Query) -> Source:
+    if len(query.recent.items):
+        return "history"
+    return "profile" if len(query.user.terms) else "popular"

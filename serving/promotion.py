@@ -1,0 +1,98 @@
+"""Which release is served: promotion and its checks, rollback, and pruning."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shortlist.config import load_config
+from shortlist.errors import OutdatedError, ReleaseError
+from shortlist.feature_repo.erasure import discard
+from shortlist.feature_repo.journal import Journal
+from shortlist.feature_repo.views import definitions
+from shortlist.feature_repo.writer import Writer
+from shortlist.funnel import Funnel
+from shortlist.model import Model
+from shortlist.release import Release
+from shortlist.serving.objections import objections
+from shortlist.workspace import WRITE_LOCK, Workspace
+
+
+def check(release: Release) -> None:
+    """Raises `ReleaseError` unless the release can be served."""
+    checked_funnel(release)
+
+
+def is_sound(release: Release) -> bool:
+    try:
+        check(release)
+    except ReleaseError:
+        return False
+    return True
+
+
+def checked_funnel(release: Release) -> Funnel:
+    release.check_fingerprint(views := definitions(release.schema))
+    release.check_files()
+    for view in views["views"]:  # erasures rewrite these, so they have no checksum
+        for path in list((release.features / view).glob("*.parquet")) or [release.features / view]:
+            try:
+                pq.read_metadata(path)
+            except (OSError, pa.ArrowInvalid):
+                raise release.damaged(f"{path.relative_to(release.folder)} is missing or unreadable") from None
+    try:
+        return Funnel(Model.load(release))
+    except OutdatedError as fault:
+        raise release.outdated(str(fault)) from None
+
+
+def objections_to(workspace: Workspace, release: Release) -> list[str]:
+    """Why a sound release should not replace the served one. Anything is better than one that cannot be opened."""
+    served = workspace.served()
+    return objections(release, served) if served and served != release and is_sound(served) else []
+
+
+def promote(workspace: Workspace, release: Release, force: bool = False, writer: Writer | None = None) -> None:
+    """`force` overrides the objections, but never damage. `writer` spares loading the items, if the caller has them."""
+    check(release)
+    if not force and (found := objections_to(workspace, release)):
+        raise ReleaseError(
+            f"Release {release.id} was not promoted: {'; and '.join(found)}. "
+            f"To serve it anyway, run `shortlist promote {release.id} --force`."
+        )
+    _switch(workspace, release, [name for name in workspace.promotions() if name != release.id], writer)
+
+
+def rollback(workspace: Workspace) -> Release:
+    """Goes back to the release that was served before this one."""
+    kept = {release.id for release in workspace.releases()}
+    earlier = [name for name in workspace.promotions()[:-1] if name in kept]
+    if not earlier:
+        raise ReleaseError("No earlier release is left to go back to. `shortlist releases` lists what there is.")
+    release = workspace.release(earlier[-1])
+    check(release)
+    _switch(workspace, release, earlier[:-1])
+    return release
+
+
+def _switch(workspace: Workspace, release: Release, before: list[str], writer: Writer | None = None) -> None:
+    settings = load_config(workspace.root).store
+    if settings.role == "reader":
+        workspace.set_promotions([*before, release.id])
+        return
+    writer = writer or Writer(release, settings, Journal(workspace))
+    writer.fill_if_empty()
+    writer.reader.follow()
+    with workspace.lock(WRITE_LOCK):
+        writer.apply_journal()
+        workspace.set_promotions([*before, release.id])
+
+
+def prune(workspace: Workspace, keep: int) -> list[Release]:
+    """Deletes all but the newest `keep`. The served release, the one before it and the prepared one always stay."""
+    settings = load_config(workspace.root).store
+    sealed = [release for release in workspace.releases() if release.is_sealed]
+    with workspace.lock(WRITE_LOCK):  # a promotion holds it too, so what is spared cannot change meanwhile
+        spared, prepared = workspace.promotions()[-2:], workspace.prepared()
+        doomed = [release for release in sealed[: -keep or None] if release.id not in spared and release != prepared]
+        for release in doomed:
+            discard(release, settings)
+    return doomed

@@ -1,0 +1,91 @@
+"""All that a training run has learnt, as one object that saves itself to a release and loads from one."""
+
+import re
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shortlist.arrays import Array
+from shortlist.attributes import Schema
+from shortlist.config import Config
+from shortlist.config.model import Decisions
+from shortlist.config.operations import RulesConfig
+from shortlist.errors import OutdatedError
+from shortlist.files import link_folder, load_arrays, save_arrays
+from shortlist.ranking.trees import Trees, compile_trees
+from shortlist.release import Release
+from shortlist.rules.variety import Variety
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+
+@dataclass(frozen=True)
+class Ranker:
+    text: str  # LightGBM's own format
+    arrays: Mapping[str, Array]  # the same trees, as the fast scorer reads them
+
+    @classmethod
+    def of(cls, booster: "Booster") -> "Ranker":
+        return cls(booster.model_to_string(), compile_trees(booster.dump_model()))
+
+    def bind(self, names: Sequence[str]) -> Trees:
+        """To a matrix with these rows. It goes by name, so that features can be added or moved."""
+        trained = self.text.partition("\nfeature_names=")[2].partition("\n")[0].split()
+        bare = [name.removesuffix(f"_{at}") for at, name in enumerate(trained)]
+        keys = _numbered([short if bare.count(short) > 1 else name for name, short in zip(trained, bare, strict=True)])
+        rows = {key: row for row, key in enumerate(_numbered(list(map(_plain, names))))}
+        if lacking := [name for name, nth in keys if (name, nth) not in rows]:
+            raise OutdatedError(f"its ranker reads the feature {lacking[0]}, which is no longer computed")
+        return Trees(self.arrays, [rows[key] for key in keys])
+
+
+@dataclass(frozen=True)
+class Model:
+    config: Config  # with the routes, options and weights that were chosen on valid
+    schema: Schema
+    routes: Path  # a folder with the fitted arrays of each route
+    ranker: Ranker | None = None  # without one, the funnel ends with the matrix
+    decisions: Decisions = field(default_factory=Decisions)
+
+    @classmethod
+    def load(cls, release: Release) -> "Model":
+        ranker = Ranker(release.model_file.read_text(), load_arrays(release.trees))
+        return cls(release.config, release.schema, release.routes, ranker, release.read(Decisions))
+
+    def variety(self, rules: RulesConfig) -> Variety:
+        """What the rules ask for, with "auto" standing for what was chosen on valid."""
+        chosen = Variety(self.decisions.variety, self.decisions.max_genre_run)
+        return Variety.of(rules, chosen, has_genres=bool(self.schema.items.genres))
+
+    def save(self, release: Release) -> None:
+        assert self.ranker is not None
+        for document in (self.config.for_release(), self.schema, self.decisions):
+            release.write(document)
+        release.model_file.write_text(self.ranker.text)
+        for folder in (release.trees, release.routes):  # of a run that was cut short
+            shutil.rmtree(folder, ignore_errors=True)
+        save_arrays(release.trees, self.ranker.arrays)
+        link_folder(self.routes, release.routes)
+
+
+def lightgbm_names(names: Sequence[str]) -> list[str]:
+    """LightGBM refuses punctuation and duplicates, and a genre can be any text."""
+    plain = list(map(_plain, names))
+    return [f"{name}_{at}" if plain.count(name) > 1 else name for at, name in enumerate(plain)]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w.]", "_", name, flags=re.ASCII)
+
+
+def _numbered(names: Sequence[str]) -> list[tuple[str, int]]:
+    """Names that LightGBM spells alike are told apart by their order."""
+    seen, keys = Counter[str](), []
+    for name in names:
+        keys.append((name, seen[name]))
+        seen[name] += 1
+    return keys

@@ -1,0 +1,108 @@
+"""What a release's report.json holds: its metrics on the test period, and what it was trained on."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+
+from shortlist.config.model import Decisions
+from shortlist.metrics import Interval
+
+RequestKind = Literal["next_click", "return_visit", "new_user"]
+ListName = Literal["popularity", "recall", "ranker", "served"]
+NamedInterval = Annotated[Interval, PlainSerializer(Interval._asdict)]
+
+
+class ListMetrics(BaseModel):
+    """Of the top 10."""
+
+    ndcg: NamedInterval
+    hit_rate: float
+    recall: float
+    coverage: float  # the share of the items that made anyone's list
+    diversity: float
+
+
+class VarietyMetrics(BaseModel):
+    ndcg_cost: float  # as a share
+    diversity_before: float
+    diversity_after: float
+
+
+class FunnelShares(BaseModel):
+    """The share of the labels that survives each stage."""
+
+    available: float
+    nominated: float
+    candidates: float
+    top_10: float
+
+
+class RouteMetrics(BaseModel):
+    recall: float
+    alone: float  # the share of the labels that no other route found
+
+
+class Metrics(BaseModel):
+    """Of one kind of request."""
+
+    requests: int
+    auc: float | None  # among the candidates; None if they held too few labels
+    gauc: float | None
+    lists: dict[ListName, ListMetrics]
+    served_over: dict[ListName, NamedInterval]  # the paired difference in NDCG@10
+    variety: VarietyMetrics
+    funnel: FunnelShares
+    routes: dict[str, RouteMetrics]
+
+
+class Slice(BaseModel):
+    """The requests whose user, or whose label's item, had so many events."""
+
+    model_config = ConfigDict(populate_by_name=True)
+
+    at_least: int = Field(alias="from")
+    below: int | None
+    requests: int
+    ndcg: dict[ListName, float]
+
+
+class RankerSummary(BaseModel):
+    rows: int
+    trees: int
+    metric: str
+    curves: dict[str, list[float]]  # that metric after each round, on train and on valid
+    gain: dict[str, float]  # each feature's share, the largest first
+
+
+class Span(BaseModel):
+    events: int
+    first: str  # in ISO 8601
+    last: str
+
+
+class LogSummary(Span):
+    positives: int
+    users: int
+    items: int
+    parts: dict[str, Span]  # train, valid and test
+
+
+class Report(BaseModel):
+    test: dict[RequestKind, Metrics]
+    by_user_events: list[Slice]
+    by_item_events: list[Slice]
+    ranker: RankerSummary
+    decisions: Decisions
+    dropped_routes: list[str]
+    data: LogSummary
+    settings: dict[str, Any]  # as they were written then, whatever settings there are now
+    test_set: str  # equal for two releases that were tested on the same requests
+
+    @property
+    def headline(self) -> Metrics:
+        return self.test["next_click"]
+
+    @property
+    def ndcg(self) -> Interval:
+        """Of the served lists, for the next click."""
+        return self.headline.lists["served"].ndcg

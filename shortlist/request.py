@@ -1,0 +1,135 @@
+"""What a caller asks for. It is checked here, once, whether it comes from Python or over HTTP."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from shortlist import clock
+from shortlist.columns import TIME
+from shortlist.errors import InputError
+from shortlist.io.ids import id_text
+from shortlist.io.names import printable, quoted, slug
+from shortlist.io.tables import to_arrow
+from shortlist.io.times import time_column
+from shortlist.rules.filters import Condition
+
+MAX_K, MAX_OFFSET, MAX_EXPLAINED = 1000, 5000, 100
+MAX_HISTORY, MAX_CANDIDATES, MAX_EXCLUDED, MAX_FILTERS = 1000, 2000, 10_000, 20
+FILTER_HINT = 'Write each as in {"genres": {"any_of": ["Drama"]}}, with any_of, all_of, none_of, at_least or at_most'
+_UNION_BRANCHES = ("str", "int", "float", "bool", "list[")  # pydantic puts these into a fault's place
+
+_known_id = lru_cache(maxsize=2**16)(id_text)  # the same items are named again and again
+
+
+def _item_id(value: Any) -> str:
+    return _known_id(value) if type(value) is str else id_text(value)
+
+
+def _plain_number(value: Any) -> Any:
+    return value.item() if isinstance(value, np.integer) else value
+
+
+def _microseconds(timestamp: datetime | str | float) -> int:
+    (time,) = time_column(to_arrow([{TIME: timestamp}])[TIME], now=clock.now()).cast(pa.int64()).to_pylist()
+    if time is None:
+        raise InputError(f"`timestamp` must be a datetime, ISO 8601 text or epoch time, not {quoted(timestamp)}.")
+    return int(time)
+
+
+UserId = Annotated[str, BeforeValidator(id_text, json_schema_input_type=str | float)]
+ItemId = Annotated[str, BeforeValidator(_item_id, json_schema_input_type=str | float)]
+Microseconds = Annotated[int, BeforeValidator(_microseconds, json_schema_input_type=str | float)]
+Attribute = Annotated[str, AfterValidator(lambda name: slug(printable(name)))]
+Count = Annotated[int, Field(strict=True, ge=1, le=MAX_K), BeforeValidator(_plain_number)]
+Offset = Annotated[int, Field(strict=True, ge=0, le=MAX_OFFSET), BeforeValidator(_plain_number)]
+
+
+def _describe_body(schema: dict[str, Any], kind: type["Request"]) -> None:
+    schema["properties"] = {name: field for name, field in schema["properties"].items() if name not in kind.unused}
+    schema["examples"] = [kind.example]
+
+
+class Request(BaseModel):
+    """The best items for a user or a visitor."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, json_schema_extra=_describe_body)
+    unused: ClassVar[frozenset[str]] = frozenset()  # the fields that mean nothing to this kind of request
+    example: ClassVar[dict[str, Any]] = {"user_id": "42", "k": 10}
+
+    user_id: UserId | None = None
+    history: list[ItemId] | None = Field(
+        default=None, max_length=MAX_HISTORY, description="In place of `user_id`: a visitor's items, oldest first."
+    )
+    timestamp: Microseconds | None = Field(
+        default=None, description="ISO 8601 or epoch time. By default, the newest event's."
+    )
+    k: Count = 10
+    offset: Offset = 0
+    exclude: list[ItemId] = Field(default_factory=list, max_length=MAX_EXCLUDED)
+    filters: dict[Attribute, Condition] = Field(
+        default_factory=dict, max_length=MAX_FILTERS, description="By item attribute."
+    )
+    explain: bool = Field(default=False, description=f"Adds the reasons, for at most {MAX_EXPLAINED} items.")
+
+    @classmethod
+    def of(cls, **fields: Any) -> Self:
+        """From a Python caller's arguments, of which None means the default. A fault is an `InputError`."""
+        try:
+            return cls(**{name: value for name, value in fields.items() if value is not None})
+        except ValidationError as error:
+            raise InputError(describe_fault(error.errors()[0])) from None
+
+    @property
+    def size(self) -> int:
+        """The most items that the answer can have."""
+        return self.k
+
+    @model_validator(mode="after")
+    def _fields_agree(self) -> Self:
+        if self.unused and (given := self.unused & self.model_fields_set):
+            raise InputError(f"`{min(given)}`: there is no such field in this kind of request.")
+        if self.user_id is not None and self.history is not None:
+            raise InputError("Give `user_id` or `history`, not both. Record a known user's events instead.")
+        if self.explain and self.size > MAX_EXPLAINED:
+            raise InputError(f"`explain` covers at most {MAX_EXPLAINED} items, not {self.size:,}. Ask for fewer.")
+        return self
+
+
+class ScoreRequest(Request):
+    """The caller's own candidates, ranked for a user or a visitor."""
+
+    unused = frozenset({"k", "offset", "exclude", "filters"})
+    example: ClassVar[dict[str, Any]] = {"user_id": "42", "items": ["50", "181"]}
+
+    items: list[ItemId] = Field(max_length=MAX_CANDIDATES)
+
+    @property
+    def size(self) -> int:
+        return len(self.items)
+
+
+class SimilarRequest(Request):
+    """The items most like one item."""
+
+    unused = frozenset({"user_id", "history", "timestamp", "offset", "explain"})
+    example: ClassVar[dict[str, Any]] = {"item_id": "50", "k": 10}
+
+    item_id: ItemId
+
+
+def describe_fault(fault: Mapping[str, Any]) -> str:
+    """One of pydantic's errors as a sentence that names the place."""
+    place, message = list(map(str, fault["loc"])), fault["msg"]
+    if fault["type"] == "extra_forbidden":
+        message = "there is no such field"
+    elif fault["type"] == "list_type":
+        message = "it must be a list"
+    elif len(place) > 1 and place[-1].startswith(_UNION_BRANCHES):
+        place, message = place[:-1], "give text or a number"
+    hint = f" {FILTER_HINT}." if place[:1] == ["filters"] else ""
+    return f"`{'.'.join(place)[:200]}`: {message}.{hint}"
