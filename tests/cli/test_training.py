@@ -74,7 +74,7 @@ def test_the_steps_give_the_same_release_and_scores_as_train_alone(steps, traine
 
 def test_train_prints_its_figures(steps):
     report = steps.release.report
-    figures, gains = report.headline, list(report.ranker.gain)
+    metrics, gains = report.headline, list(report.ranker.gain)
     assert f"AUC {metrics.auc:.4f} and GAUC {metrics.gauc:.4f}" in steps.screen
     assert [name for name in gains if name in steps.screen.split()] == gains[:15]
     assert "Recall at 200" in steps.screen

@@ -58,7 +58,7 @@ def test_a_ranker_that_is_clearly_worse_than_its_recall_is_overruled(tmp_path, m
     answer = Recommender.open(tmp_path).recommend("u1", explain=True)
     assert [entry.explanation.recall_rank for entry in answer] == list(range(1, 11))
     print_report(report)
-    assert "did not beat its one recall" in capsys.readouterr().out
+    assert "did not beat recall" in capsys.readouterr().out
 
 
 def test_an_interrupted_run_leaves_the_served_release_and_the_next_run_finishes_it(workspace, monkeypatch):

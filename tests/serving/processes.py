@@ -14,7 +14,7 @@ from shortlist.config.operations import ComputeConfig
 from shortlist.errors import ShortlistError
 from shortlist.feature_repo.writer import Writer
 from shortlist.files import replacing
-from shortlist.pipelines import train
+from shortlist.pipelines import train as pipeline
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.workspace import Workspace
 from tests.serving.support import event, history, ids
@@ -80,7 +80,7 @@ def train_until_killed(folder, settings):
             shutil.copyfile(run.release.log / "recorded.parquet", draft)
             os.kill(os.getpid(), signal.SIGKILL)
 
-    train.fit_model = die
+    pipeline.fit_model = die
     shortlist.train(folder, settings)
 
 
