@@ -10,9 +10,8 @@ import pyarrow as pa
 from shortlist.clock import now
 from shortlist.errors import InputError
 from shortlist.io.events import NO_USER, clean_events
-from shortlist.io.files import table_files
 from shortlist.io.output import table_writer
-from shortlist.io.tables import naming_file, read_batches, read_rows
+from shortlist.io.tables import naming_file, read_batches, read_file_batches
 from shortlist.pipelines.ingest.set_aside import SET_ASIDE_SCHEMA, SetAside
 from shortlist.progress import say
 from shortlist.serving.answers import Receipt
@@ -26,26 +25,33 @@ def record_file(recommender: Recommender, path: Path) -> Receipt:
     report = recommender.workspace.data / f"set-aside-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv"
     ignored: dict[str, None] = {}
 
-    def batches(account: SetAside) -> Iterator[pa.Table]:
-        for rows in read_rows(table_files(path), config.events.encoding):
-            with naming_file(rows.file):
-                cleaned = clean_events(rows.table, config.events, now=now())
-                ignored.update(dict.fromkeys(ignored_columns(rows.table, config.events)))
-            account.add(rows, cleaned.rejected)
+    def batches(set_aside: SetAside) -> Iterator[pa.Table]:
+        for batch in read_file_batches(path, config.events.encoding):
+            with naming_file(batch.file):
+                cleaned = clean_events(batch.table, config.events, now=now())
+                ignored.update(dict.fromkeys(ignored_columns(batch.table, config.events)))
+            set_aside.add(batch, cleaned.rejected)
             yield cleaned.events
-        faults = [reason for reason in account.counts if reason != NO_USER]
-        if account.too_many(faults, config.events.max_malformed) or account.counts.total() == account.rows_read > 0:
-            example = account.examples[(faults or [NO_USER])[0]]
-            raise InputError(f"Nothing was recorded: {account.summary()} cannot be used. Correct them; see {example}.")
+        faults = [reason for reason in set_aside.counts if reason != NO_USER]
+        if (
+            set_aside.too_many(faults, config.events.max_malformed)
+            or set_aside.counts.total() == set_aside.rows_read > 0
+        ):
+            example = set_aside.examples[(faults or [NO_USER])[0]]
+            raise InputError(
+                f"Nothing was recorded: {set_aside.summary()} cannot be used. Correct them; see {example}."
+            )
 
     with table_writer(SET_ASIDE_SCHEMA, report) as write:
-        account = SetAside(write)
-        receipts = recommender.record_checked(batches(account))
-    if account.counts:
-        say(f"Set aside {account.summary()}: see {report}")
+        set_aside = SetAside(write)
+        receipts = recommender.record_checked(batches(set_aside))
+    if set_aside.counts:
+        say(f"Set aside {set_aside.summary()}: see {report}")
     else:
         report.unlink()
-    return Receipt(sum(own.recorded for own in receipts), sum(own.duplicates for own in receipts), tuple(ignored))
+    return Receipt(
+        sum(receipt.recorded for receipt in receipts), sum(receipt.duplicates for receipt in receipts), tuple(ignored)
+    )
 
 
 def update_from_file(recommender: Recommender, kind: Literal["items", "users"], path: Path) -> int:

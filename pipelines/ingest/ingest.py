@@ -14,12 +14,10 @@ from shortlist.config import Config
 from shortlist.config.inputs import AttributesConfig, EventsConfig
 from shortlist.errors import InputError
 from shortlist.io.database import connect, parquet_relation
-from shortlist.io.event_types import type_weight
-from shortlist.io.events import EVENT_SCHEMA, impressions, weights
-from shortlist.io.files import table_files
+from shortlist.io.events import EVENT_SCHEMA, impressions, type_weight, weights
 from shortlist.io.names import listing, printable, quoted
 from shortlist.io.output import table_writer, write_table
-from shortlist.io.tables import naming_file
+from shortlist.io.tables import naming_file, table_files
 from shortlist.io.times import EPOCH
 from shortlist.log_files import EVENTS, ITEMS, SET_ASIDE, USERS
 from shortlist.pipelines.ingest.log import Batches, read_log

@@ -8,9 +8,8 @@ import pyarrow as pa
 from shortlist.config.inputs import EventsConfig
 from shortlist.errors import InputError
 from shortlist.io.events import BAD_TIME, FUTURE_TIME, NO_ITEM, NO_USER, UNSETTLED_TIME, clean_events, without
-from shortlist.io.files import table_files
 from shortlist.io.names import require_column
-from shortlist.io.tables import naming_file, read_rows
+from shortlist.io.tables import naming_file, read_file_batches
 from shortlist.pipelines.ingest.set_aside import SetAside
 
 Batches = Iterator[tuple[pa.Table, pa.Table]]
@@ -28,19 +27,19 @@ def read_log(config: EventsConfig, workspace: Path, set_aside: SetAside) -> Batc
     roles = {
         role: getattr(config, role) for role in ("user", "item", "time", "time_of_day", "rating", "type", "quantity")
     }
-    for rows in read_rows(table_files(config.path, workspace), config.encoding):
-        with naming_file(rows.file):
+    for batch in read_file_batches(config.path, config.encoding, workspace):
+        with naming_file(batch.file):
             # Only what the settings name: a column called `rating` may have been left out on purpose.
             found = {
                 name: require_column(
-                    rows.table.column_names, name, cure=f"Correct `events.{role}`, or leave this file out."
+                    batch.table.column_names, name, cure=f"Correct `events.{role}`, or leave this file out."
                 )
                 for role, name in roles.items()
                 if name
             }
-            cleaned = clean_events(pa.table({name: rows.table[column] for name, column in found.items()}), config)
-        set_aside.add(rows, cleaned.rejected)
-        yield cleaned.events, without(rows.table, cleaned.rejected)
+            cleaned = clean_events(pa.table({name: batch.table[column] for name, column in found.items()}), config)
+        set_aside.add(batch, cleaned.rejected)
+        yield cleaned.events, without(batch.table, cleaned.rejected)
     _check_losses(config, set_aside)
 
 

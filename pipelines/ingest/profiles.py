@@ -11,13 +11,12 @@ from shortlist.columns import ITEM, KNOWN_FROM, TIME, TITLE
 from shortlist.config.inputs import AttributesConfig
 from shortlist.errors import InputError
 from shortlist.io.attributes import CATEGORY, MULTI_VALUED, NUMBER, attribute_fields, typed_column
+from shortlist.io.cells import unreadable
 from shortlist.io.database import parquet_relation
 from shortlist.io.events import Rejection, without
-from shortlist.io.files import table_files
 from shortlist.io.ids import id_column
 from shortlist.io.names import quoted, require_column
-from shortlist.io.numbers import unreadable
-from shortlist.io.tables import naming_file, read_rows
+from shortlist.io.tables import naming_file, read_file_batches
 from shortlist.io.times import TIME_TYPE
 from shortlist.pipelines.ingest.set_aside import SetAside
 
@@ -52,16 +51,16 @@ class Profiles:
         if self.config.path is None:
             return
         seen: set[str] = set()
-        for rows in read_rows(table_files(self.config.path, workspace), self.config.encoding):
-            with naming_file(rows.file):
-                ids = id_column(self._column(rows.table, self.config.id or self.key))
-                typed = self._typed(rows.table, ids, pa.nulls(len(ids), TIME_TYPE))
+        for batch in read_file_batches(self.config.path, self.config.encoding, workspace):
+            with naming_file(batch.file):
+                ids = id_column(self._column(batch.table, self.config.id or self.key))
+                typed = self._typed(batch.table, ids, pa.nulls(len(ids), TIME_TYPE))
             rejected = []
             for row, text in enumerate(ids.to_pylist()):
                 if text is None or text in seen:
                     rejected.append(Rejection(row, _NO_ID if text is None else _REPEATED_ID, text))
                 seen.add(text)
-            self.set_aside.add(rows, rejected)
+            self.set_aside.add(batch, rejected)
             yield without(typed, rejected)
         faults = [reason for reason in self.set_aside.counts if reason not in (_NO_ID, _REPEATED_ID)]
         if self.set_aside.too_many(faults, 0.05):

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from shortlist.io.events import Rejection
+from shortlist.io.file_batches import FileBatch
 from shortlist.io.names import printable
 from shortlist.io.output import Write
-from shortlist.io.rows import Rows
 
 SET_ASIDE_SCHEMA = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string()})
 
@@ -22,14 +22,14 @@ class SetAside:
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, str] = {}  # the first place of each reason
 
-    def add(self, rows: Rows, rejected: Sequence[Rejection]) -> None:
+    def add(self, batch: FileBatch, rejected: Sequence[Rejection]) -> None:
         """Takes note of a batch: the lines that its reader could not parse, and the rows that cleaning rejected."""
-        self.rows_read += rows.table.num_rows + len(rows.malformed)
-        lines = rows.lines.to_pylist() if rejected else []
-        faults = [(line, reason, reason) for line, reason in rows.malformed.items()]
+        self.rows_read += batch.table.num_rows + len(batch.malformed)
+        lines = batch.lines.to_pylist() if rejected else []
+        faults = [(line, reason, reason) for line, reason in batch.malformed.items()]
         faults += [(lines[rejection.row], rejection.reason, str(rejection)) for rejection in rejected]
         faults.sort()
-        file = printable(str(rows.file))
+        file = printable(str(batch.file))
         for line, reason, detail in faults:
             self.counts[reason] += 1
             if reason not in self.examples:

@@ -13,12 +13,11 @@ import pyarrow as pa
 from shortlist.columns import ITEM, USER
 from shortlist.config import parse_config
 from shortlist.errors import InputError
-from shortlist.io.event_types import type_weight
-from shortlist.io.files import table_files
+from shortlist.io.events import type_weight
+from shortlist.io.file_batches import FileBatch
 from shortlist.io.ids import id_column
 from shortlist.io.names import find_column, listing, name_key, quoted
-from shortlist.io.rows import Rows
-from shortlist.io.tables import naming_file, read_rows
+from shortlist.io.tables import naming_file, read_file_batches, table_files
 from shortlist.pipelines.init.guess_attributes import Attributes, guess_attributes
 from shortlist.pipelines.init.guess_roles import guess_roles, name_rank
 from shortlist.pipelines.init.guess_spelling import guess_decimal, guess_time_format
@@ -65,19 +64,21 @@ class Draft:
             self.left_out["events"] = dict.fromkeys(self.left_out["events"], "attributes come from the two tables")
         return survey
 
-    def _batches(self, section: str) -> Generator[Rows, None, None]:
+    def _batches(self, section: str) -> Generator[FileBatch, None, None]:
         settings = self.sections[section]
-        yield from read_rows(table_files(settings["path"], self.workspace), settings.get("encoding"))
+        yield from read_file_batches(settings["path"], settings.get("encoding"), self.workspace)
 
-    def _head(self, section: str, batches: Iterator[Rows]) -> Rows:
-        for rows in batches:
-            if rows.table.num_rows:
-                return rows
-            for line, reason in rows.malformed.items():
-                raise InputError(f"{rows.file}, line {line}: {reason}. No row matches the header, so correct that.")
+    def _head(self, section: str, batches: Iterator[FileBatch]) -> FileBatch:
+        for batch in batches:
+            if batch.table.num_rows:
+                return batch
+            for line, reason in batch.malformed.items():
+                raise InputError(f"{batch.file}, line {line}: {reason}. No row matches the header, so correct that.")
         raise InputError(f"{self.sections[section]['path']} has no rows. Export it again, with a header and data.")
 
-    def _read_columns(self, head: Rows, rest: Iterator[Rows], given: Mapping[str, str | None]) -> dict[str, str]:
+    def _read_columns(
+        self, head: FileBatch, rest: Iterator[FileBatch], given: Mapping[str, str | None]
+    ) -> dict[str, str]:
         events = self.sections["events"]
         parts = len(table_files(events["path"], self.workspace))
         with naming_file(
@@ -86,7 +87,7 @@ class Draft:
             roles = guess_roles(head.table, given, events.get("time_format"))
         events |= roles
         if "time_format" not in events:
-            tables = (rows.table for rows in chain([head], rest))
+            tables = (batch.table for batch in chain([head], rest))
             times = (table[name] for table in tables if (name := find_column(table.column_names, roles["time"])))
             with naming_file(events["path"]):
                 if time_format := guess_time_format(roles["time"], times):
@@ -97,7 +98,7 @@ class Draft:
             self.comments["events.quantity"] = "zero or less is a return, which only counts as seen"
         return roles
 
-    def _set_decimal(self, section: str, head: Rows, numbers: list[str]) -> None:
+    def _set_decimal(self, section: str, head: FileBatch, numbers: list[str]) -> None:
         if "decimal" not in self.sections[section]:
             with naming_file(head.file):
                 if guess_decimal(head.table.select(numbers), head.delimiter) == ",":
@@ -165,7 +166,7 @@ class Draft:
             )
         return max(scores, key=lambda name: scores[name])
 
-    def _describe_event_rows(self, key: str, sample: pa.Table, head: Rows) -> None:
+    def _describe_event_rows(self, key: str, sample: pa.Table, head: FileBatch) -> None:
         section = _SECTIONS[key]
         found = guess_attributes(sample, of_items=key == ITEM)
         for name in sample.column_names:
@@ -177,7 +178,7 @@ class Draft:
             self.comments[section] = "from the event rows, by their first value, since later ones would leak"
             self._add(section, replace(found, left_out={}), head)
 
-    def _add(self, section: str, found: Attributes, head: Rows) -> None:
+    def _add(self, section: str, found: Attributes, head: FileBatch) -> None:
         self.sections[section] |= found.settings()
         self.left_out[section] = found.left_out
         if section == "items":

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from shortlist.config.inputs import MAX_ATTRIBUTES
 from shortlist.io.attributes import DEFAULT_SEPARATOR, is_list, split_values
-from shortlist.io.cells import cell_text
-from shortlist.io.dates import date_readings
+from shortlist.io.cells import cell_text, is_blank, is_bytes
 from shortlist.io.names import words
-from shortlist.io.numbers import is_blank, read_number
+from shortlist.io.numbers import read_number
+from shortlist.io.times import date_readings
 
 _MOST_CATEGORIES = 20_000
 _TITLES = (
@@ -66,10 +66,6 @@ def guess_attributes(sample: pa.Table, *, of_items: bool) -> Attributes:
         named = (name for pattern in _GENRES for name in words if re.search(pattern, _spaced(name)))
         found.genres = next(named, None) or next(iter(found.multi_valued), None)
     return found
-
-
-def is_bytes(column: pa.ChunkedArray) -> bool:
-    return bool(pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type))
 
 
 def _filled_cells(column: pa.ChunkedArray) -> list[Any]:

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from shortlist.errors import InputError
-from shortlist.io.dates import date_readings
+from shortlist.io.cells import is_blank
 from shortlist.io.names import listing, name_key, require_column, words
-from shortlist.io.numbers import is_blank, read_number
-from shortlist.io.times import time_column
+from shortlist.io.numbers import read_number
+from shortlist.io.times import date_readings, time_column
 
 _ID = "(?:id|ids|uid|uuid|guid|key|no|nr|num|number|nummer|code|ref|hash|sk|idx|index)"
 _PEOPLE = (

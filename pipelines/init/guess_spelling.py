@@ -9,10 +9,9 @@ import pyarrow as pa
 from shortlist.config.inputs import DecimalMark
 from shortlist.errors import InputError
 from shortlist.io.cells import plain
-from shortlist.io.dates import DAY_FIRST, MONTH_FIRST, date_readings
 from shortlist.io.names import quoted
-from shortlist.io.numbers import read_number, readings
-from shortlist.io.times import time_column
+from shortlist.io.numbers import number_readings, read_number
+from shortlist.io.times import DAY_FIRST, MONTH_FIRST, date_readings, time_column
 
 _NUMERIC_DATE = re.compile(r"[\sa-zA-Z,]*(\d\d?[-/.] ?\d\d?[-/.] ?\d{2,4})")
 _ENOUGH = 200  # dates that can be read one way only
@@ -64,7 +63,7 @@ def guess_decimal(numbers: pa.Table, delimiter: str | None) -> DecimalMark:
     unsettled = None
     for name, column in zip(numbers.column_names, numbers.columns, strict=True):
         for cell in _distinct(column)[:5000]:
-            values = readings(cell) if isinstance(cell, str) else {}
+            values = number_readings(cell) if isinstance(cell, str) else {}
             if len(values) == 1:
                 marks.update(values.keys())
             elif len(set(values.values())) > 1:

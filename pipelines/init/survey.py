@@ -10,14 +10,13 @@ import pyarrow.parquet as pq
 
 from shortlist.columns import EVENT_TYPE, ITEM, RATING, TIME, USER, WEIGHT
 from shortlist.config.inputs import EventsConfig
-from shortlist.io.cells import text_column
+from shortlist.io.cells import is_bytes, text_column
 from shortlist.io.database import parquet_relation
 from shortlist.io.events import EVENT_SCHEMA, weights
 from shortlist.io.names import find_column, words
 from shortlist.io.output import table_writer
 from shortlist.pipelines.ingest.log import Batches, read_log
 from shortlist.pipelines.ingest.set_aside import SetAside
-from shortlist.pipelines.init.guess_attributes import is_bytes
 
 _SAMPLE_EVENTS = 1_000_000
 _OF_THE_EVENT = r"\b(invoice|order|transaction|session|basket|cart|event|request|receipt|time|date)\b"

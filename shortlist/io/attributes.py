@@ -7,11 +7,10 @@ import pyarrow as pa
 from shortlist.columns import TITLE
 from shortlist.config.inputs import AttributesConfig
 from shortlist.errors import InputError
-from shortlist.flags import FLAGS
 from shortlist.io import ids
-from shortlist.io.cells import cell_text, map_cells, text_column
+from shortlist.io.cells import FLAGS, cell_text, map_cells, text_column, unreadable
 from shortlist.io.names import find_column, quoted, require_column, slugs
-from shortlist.io.numbers import number_column, unreadable
+from shortlist.io.numbers import number_column
 
 CATEGORY, MULTI_VALUED, NUMBER = pa.string(), pa.list_(pa.string()), pa.float32()
 HIDDEN = "hidden"
@@ -30,6 +29,7 @@ def attribute_fields(config: AttributesConfig) -> dict[str, pa.Field]:
 
 
 def typed_column(column: pa.ChunkedArray, name: str, kind: pa.DataType, config: AttributesConfig) -> pa.Array:
+    """The column that `config` calls `name`, as a `kind`: `CATEGORY`, `MULTI_VALUED` or `NUMBER`."""
     if kind == NUMBER:
         return number_column(column, config.decimal)
     if pa.types.is_list(kind):
@@ -58,7 +58,10 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def clean_attributes(table: pa.Table, config: AttributesConfig, id_column: str, kinds: pa.Schema) -> pa.Table:
-    """A change to items or profiles: the id, and whichever attributes of `kinds` it has. Any fault is an error."""
+    """A change to items or profiles: the id, and whichever attributes of `kinds` it has. Any fault is an error.
+
+    `id_column` is `item_id` or `user_id`, and `kinds` is the schema of the release's items or users.
+    """
     names = table.column_names
     key = require_column(names, config.id or id_column, id_column, cure="Every row needs one.")
     columns = {id_column: ids.id_column(table[key])}
@@ -66,12 +69,14 @@ def clean_attributes(table: pa.Table, config: AttributesConfig, id_column: str, 
         raise InputError(
             f"Row {columns[id_column].to_pylist().index(None) + 1} has no usable {quoted(key)}. Give it one."
         )
-    own_names = {field.name: name for name, field in attribute_fields(config).items()} | {TITLE: config.title or TITLE}
+    configured_names = {field.name: name for name, field in attribute_fields(config).items()} | {
+        TITLE: config.title or TITLE
+    }
     for field in kinds:
         if field.name != id_column and field.type in (CATEGORY, MULTI_VALUED, NUMBER):
-            own = own_names.get(field.name, field.name)
-            if name := find_column(names, own, field.name):
-                columns[field.name] = typed_column(table[name], own, field.type, config)
+            configured = configured_names.get(field.name, field.name)
+            if name := find_column(names, configured, field.name):
+                columns[field.name] = typed_column(table[name], configured, field.type, config)
                 if field.type == NUMBER:
                     _refuse_unreadable(table, name, columns[field.name], "a number")
     if name := find_column(names, HIDDEN):

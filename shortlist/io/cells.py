@@ -1,9 +1,18 @@
-"""Applies a rule for one cell to a whole column."""
+"""What a cell says as text, and how a rule for one cell is applied to a whole column."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+
+# How files spell yes, no and nothing, in lower case.
+TRUE_SPELLINGS = frozenset({"true", "t", "yes", "y", "1"})
+FALSE_SPELLINGS = frozenset({"false", "f", "no", "n", "0"})
+FLAGS = dict.fromkeys(TRUE_SPELLINGS, True) | dict.fromkeys(FALSE_SPELLINGS, False)
+_BLANKS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "?"})
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 
 
 def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -18,7 +27,10 @@ def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def map_cells(column: pa.Array | pa.ChunkedArray, rule: Callable[[Any], Any], kind: pa.DataType) -> pa.Array:
-    """Logs repeat their values, so the rule runs once for each distinct one. Nulls stay null."""
+    """Logs repeat their values, so the rule runs once for each distinct one. Nulls stay null.
+
+    `rule` takes a cell as a Python object, and `kind` is the type of its results.
+    """
     column = plain(column)
     if pa.types.is_temporal(column.type):
         column = column.cast(pa.string())  # Arrow holds years that Python's datetime does not
@@ -44,3 +56,22 @@ def cell_text(cell: object) -> str | None:
 
 def text_column(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return map_cells(column, cell_text, pa.string())
+
+
+def is_blank(cell: object) -> bool:
+    """Whether a cell that should hold a number or a time says that it has none. Never used on ids."""
+    text = cell_text(cell)
+    return text is None or text.lower() in _BLANKS or _SPREADSHEET_ERROR.fullmatch(text) is not None
+
+
+def is_bytes(column: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type))
+
+
+def unreadable(raw: pa.Array | pa.ChunkedArray, parsed: pa.Array) -> list[tuple[int, object]]:
+    """The row and content of each cell that says something in `raw`, yet is null in `parsed`."""
+    if parsed.null_count == raw.null_count:
+        return []
+    rows = pc.indices_nonzero(pc.and_(parsed.is_null(), raw.is_valid()))
+    cells = zip(rows.to_pylist(), plain(raw).take(rows).to_pylist(), strict=True)
+    return [(row, cell) for row, cell in cells if not is_blank(cell)]

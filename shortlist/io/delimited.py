@@ -1,12 +1,18 @@
 """CSV and its relatives, parsed by DuckDB with every column as text.
 
-DuckDB does not say which line a row came from. So each block reaches it with the line number as an extra first field,
-and a line whose number does not come back was malformed.
+DuckDB does not say which line a row came from: `store_rejects` numbers only the rows that it cannot parse, and counts
+records, not lines. So each block reaches it with the line number as an extra first field, and a line whose number does
+not come back was malformed.
 """
 
+import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import reduce
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,21 +21,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.io.database import parser
-from shortlist.io.layout import Layout, find_layout
-from shortlist.io.rows import Rows, check_width
-from shortlist.io.text import BLOCK_SIZE, Block, read_blocks
+from shortlist.io.file_batches import BLOCK_SIZE, Block, FileBatch, check_width, read_blocks
 
 _READ = """
     SELECT * FROM read_csv($file, columns = $columns, delim = $delimiter, quote = $quote, escape = $quote,
         auto_detect = false, header = false, ignore_errors = true, parallel = false, new_line = '\\n',
         max_line_size = $size, buffer_size = $size)
 """
+_DELIMITERS = "\t;,|"
+_VALUE = re.compile(r"[-+]?\d[\d\s.,:/TZ+-]*")  # a number or a date, which hardly names a column
 
 
-def read_delimited(file: Path, encoding: str | None, layout: Layout | None = None) -> Iterator[Rows]:
+@dataclass(frozen=True)
+class FileLayout:
+    delimiter: str
+    names: tuple[str, ...]
+    first_line: int = 1  # of the data
+    quote: str = '"'
+
+
+def read_delimited(file: Path, encoding: str | None, layout: FileLayout | None = None) -> Iterator[FileBatch]:
+    """Without `layout`, it is found from the first lines."""
     with TemporaryDirectory() as scratch, parser() as database:
         for block in read_blocks(file, encoding, quoted_newlines=True):
-            layout = layout or find_layout(block)
+            layout = layout or _find_layout(block)
             check_width(file, len(layout.names))
             if not layout.names:
                 return
@@ -44,11 +59,11 @@ def read_delimited(file: Path, encoding: str | None, layout: Layout | None = Non
             malformed = {number: reason for number in sorted(lost) if block[number].strip(layout.delimiter + ' "')}
             table = table.filter(_is_data(table, layout))
             cells = table.drop_columns("line").rename_columns(layout.names)
-            yield Rows(file, cells, table["line"].combine_chunks(), malformed, layout.delimiter)
+            yield FileBatch(file, cells, table["line"].combine_chunks(), malformed, layout.delimiter)
 
 
 def _parse(
-    block: Block, layout: Layout, database: duckdb.DuckDBPyConnection, scratch: Path
+    block: Block, layout: FileLayout, database: duckdb.DuckDBPyConnection, scratch: Path
 ) -> tuple[pa.Table, set[int]]:
     """The rows of a block, and the numbers of the lines that are in none of them."""
     delimiter, numbered = layout.delimiter, scratch / "block.csv"
@@ -71,14 +86,91 @@ def _parse(
     return table, lost
 
 
-def _leaves_quote_open(line: str, layout: Layout) -> bool:
+def _leaves_quote_open(line: str, layout: FileLayout) -> bool:
     """A quote in the middle of a field, as in `12" pan`, opens nothing."""
     return line.count('"') % 2 == 1 and any(field.lstrip().startswith('"') for field in line.split(layout.delimiter))
 
 
-def _is_data(table: pa.Table, layout: Layout) -> pa.ChunkedArray:
+def _is_data(table: pa.Table, layout: FileLayout) -> pa.ChunkedArray:
     """False for a row of empty cells, and for the header again, as in files that were joined with `cat`."""
     columns = [pc.utf8_trim_whitespace(column).fill_null("") for column in table.columns[1:]]
     has_content = reduce(pc.or_, (pc.not_equal(column, "") for column in columns))
     is_header = reduce(pc.and_, map(pc.equal, columns, layout.names))
     return pc.and_not(has_content, is_header) if len(columns) > 1 else has_content
+
+
+def _find_layout(block: Block) -> FileLayout:
+    """The delimiter and the header, under any title that stands above it."""
+    first_lines = {number: line[:20_000] for number, line in islice(block.items(), 200)}
+    splits = {delimiter: _records(first_lines, delimiter) for delimiter in _DELIMITERS}
+    if _usual_width(splits["|"]) == 2 and len(next(iter(splits["|"].values()))) == 1:
+        del splits["|"]  # one column of ids such as auth0|5f7c
+    delimiter = max(splits, key=lambda mark: _plausibility(splits[mark]))
+    records = splits[delimiter]
+    width = _usual_width(records)
+    if (last_line := _header_line(records, width)) is None:
+        return FileLayout(delimiter, _column_names([""] * width))
+    cells = records[last_line]
+    while len(cells) > width and not cells[-1]:
+        cells.pop()
+    return FileLayout(delimiter, _column_names(cells), last_line + 1)
+
+
+def _header_line(records: dict[int, list[str]], width: int) -> int | None:
+    """The first record that is about as full as the data, unless it is data itself. Titles are sparser."""
+    fullest = max((_filled(cells) for cells in records.values() if len(cells) == width), default=0)
+    full = [
+        line
+        for line, cells in islice(records.items(), 30)
+        if _filled(cells) >= min(fullest - (not cells[0]), max(3, 0.7 * fullest))
+    ]
+    # A title with commas in it is full too, but the names under it fit the data better.
+    if len(full) > 2:
+        title, names, data = (records[line] for line in full[:3])
+        if len(title) != width == len(names) and _are_names(names) and not _are_names(data):
+            del full[0]
+    # With two columns, `Exported,2024-01-31` is as full as the header under it.
+    return next((line for line in full[: 3 if fullest == 2 else 1] if _are_names(records[line])), None)
+
+
+def _are_names(cells: list[str]) -> bool:
+    return 4 * sum(_VALUE.fullmatch(cell) is not None for cell in cells) < _filled(cells)
+
+
+def _records(lines: Block, delimiter: str) -> dict[int, list[str]]:
+    """The cells of each record that has any, by its last line."""
+    numbers = list(lines)
+    reader = csv.reader((line + "\n" for line in lines.values()), delimiter=delimiter, skipinitialspace=True)
+    with suppress(csv.Error):  # an unclosed quote: the records before it will do
+        records = {}
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                records[numbers[reader.line_num - 1]] = [cell.strip() for cell in cells]
+    return records
+
+
+def _usual_width(records: dict[int, list[str]]) -> int:
+    counts = Counter(map(len, records.values()))
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _plausibility(records: dict[int, list[str]]) -> tuple[bool, int, int, int]:
+    """The right delimiter splits the rows evenly, and leaves no other delimiter in the header."""
+    width = _usual_width(records)
+    even = [cells for cells in records.values() if len(cells) == width]
+    has_header = any(_are_names(cells) and not set("".join(cells)) & set(_DELIMITERS) for cells in even[:5])
+    return width > 1, width if has_header else 0, len(even), width
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _column_names(cells: list[str]) -> tuple[str, ...]:
+    names: dict[str, None] = {}
+    for position, cell in enumerate(cells, 1):
+        name = " ".join(cell.split()) or f"column_{position}"
+        while name in names:
+            name += f"_{position}"
+        names[name] = None
+    return tuple(names)

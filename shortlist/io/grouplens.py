@@ -9,9 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.columns import ITEM, RATING, TIME, TITLE, USER
-from shortlist.io.delimited import read_delimited
-from shortlist.io.layout import Layout
-from shortlist.io.rows import Rows
+from shortlist.io.delimited import FileLayout, read_delimited
+from shortlist.io.file_batches import FileBatch
 
 # The flags of u.item, in the order of u.genre.
 _GENRES = (
@@ -19,12 +18,12 @@ _GENRES = (
     *("Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"),
 )
 _LAYOUTS = {
-    "u.data": Layout("\t", (USER, ITEM, RATING, TIME), quote=""),
-    "u.item": Layout("|", (ITEM, TITLE, "released", "on_video", "url", *_GENRES), quote=""),
-    "u.user": Layout("|", (USER, "age", "gender", "occupation", "zip"), quote=""),
-    "ratings.dat": Layout("::", (USER, ITEM, RATING, TIME), quote=""),
-    "movies.dat": Layout("::", (ITEM, TITLE, "genres"), quote=""),
-    "users.dat": Layout("::", (USER, "gender", "age", "occupation", "zip"), quote=""),
+    "u.data": FileLayout("\t", (USER, ITEM, RATING, TIME), quote=""),
+    "u.item": FileLayout("|", (ITEM, TITLE, "released", "on_video", "url", *_GENRES), quote=""),
+    "u.user": FileLayout("|", (USER, "age", "gender", "occupation", "zip"), quote=""),
+    "ratings.dat": FileLayout("::", (USER, ITEM, RATING, TIME), quote=""),
+    "movies.dat": FileLayout("::", (ITEM, TITLE, "genres"), quote=""),
+    "users.dat": FileLayout("::", (USER, "gender", "age", "occupation", "zip"), quote=""),
 }
 _COMPANIONS = {"u.data": ("u.item", "u.user"), "ratings.dat": ("movies.dat", "users.dat")}
 
@@ -48,16 +47,16 @@ def grouplens_files(path: Path) -> tuple[Path, Path | None, Path | None] | None:
     return None
 
 
-def read_grouplens(file: Path, encoding: str | None) -> Iterator[Rows]:
+def read_grouplens(file: Path, encoding: str | None) -> Iterator[FileBatch]:
     # The 10M set uses the 1M's file names, but it is in UTF-8 and has tags.
     usual_encoding = "utf-8" if file.with_name("tags.dat").exists() else "latin-1"
-    for rows in read_delimited(file, encoding or usual_encoding, _LAYOUTS[file.name]):
-        table = rows.table
+    for batch in read_delimited(file, encoding or usual_encoding, _LAYOUTS[file.name]):
+        table = batch.table
         if TITLE in table.column_names:
             table = _films(table)
         elif "zip" in table.column_names:
             table = table.select([USER, "gender", "age", "occupation"])
-        yield replace(rows, table=table)
+        yield replace(batch, table=table)
 
 
 def _films(table: pa.Table) -> pa.Table:

@@ -1,4 +1,7 @@
-"""JSON Lines, parsed by DuckDB with every value as text. A nested field becomes a column such as `product.id`."""
+"""JSON Lines, parsed by DuckDB with every value as text. A nested field becomes a column such as `product.id`.
+
+DuckDB gets the lines, not the file: its file readers give no line numbers, and read only UTF-8.
+"""
 
 import json
 from collections.abc import Iterator
@@ -10,11 +13,10 @@ import pyarrow.compute as pc
 
 from shortlist.errors import InputError
 from shortlist.io.database import parser
-from shortlist.io.rows import Rows, check_width
-from shortlist.io.text import read_blocks
+from shortlist.io.file_batches import FileBatch, check_width, read_blocks
 
 
-def read_json_lines(file: Path, encoding: str | None, paths: dict[str, str]) -> Iterator[Rows]:
+def read_json_lines(file: Path, encoding: str | None, paths: dict[str, str]) -> Iterator[FileBatch]:
     """`paths` gathers the fields seen so far, so that one that a later block or file lacks is still a column."""
     with parser() as database:
         for block in read_blocks(file, encoding):
@@ -36,7 +38,7 @@ def read_json_lines(file: Path, encoding: str | None, paths: dict[str, str]) -> 
             cells = found.to_arrow_table()["cells"]
             table = pa.table({name: pc.list_element(cells, position) for position, name in enumerate(paths)})
             lost = sorted(block.keys() - set(objects["line"].to_pylist()))
-            yield Rows(file, table, objects["line"].combine_chunks(), dict.fromkeys(lost, "not a JSON object"))
+            yield FileBatch(file, table, objects["line"].combine_chunks(), dict.fromkeys(lost, "not a JSON object"))
 
 
 def _leaves(structure: dict[str, Any], name: str = "", pointer: str = "") -> dict[str, str]:

@@ -37,6 +37,7 @@ def find_column(columns: Sequence[str], *wanted: str | None) -> str | None:
 
 
 def require_column(columns: Sequence[str], *wanted: str, cure: str) -> str:
+    """As `find_column`, but it is an error if there is none. `cure` is the sentence that ends the message."""
     if found := find_column(columns, *wanted):
         return found
     nearest = difflib.get_close_matches(wanted[0], columns, n=1)
@@ -47,9 +48,9 @@ def require_column(columns: Sequence[str], *wanted: str, cure: str) -> str:
 
 def slug(name: str) -> str:
     """An attribute's name in Feast, SQL and filters: `Unit Price` is `unit_price`. A slug is its own slug."""
-    plain = "".join(char for char in unicodedata.normalize("NFKD", name) if not unicodedata.combining(char))
-    parts = re.findall("[a-z0-9]+", " ".join(words(plain)))
-    if not parts or not "".join(words(plain)).isascii():  # names in other scripts must stay apart
+    unaccented = "".join(char for char in unicodedata.normalize("NFKD", name) if not unicodedata.combining(char))
+    parts = re.findall("[a-z0-9]+", " ".join(words(unaccented)))
+    if not parts or not "".join(words(unaccented)).isascii():  # names in other scripts must stay apart
         parts.append(f"{zlib.crc32(name_key(name).encode()):08x}")
     text = "_".join(parts)
     return f"attribute_{text}" if text in RESERVED or text[0].isdigit() else text
@@ -78,5 +79,6 @@ def quoted(value: object) -> str:
 
 
 def listing(values: Iterable[object], most: int = 20) -> str:
+    """For a message: the first `most` values in quotes, and how many more there are."""
     shown = [quoted(value) for value in values]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "") or "none"

@@ -1,11 +1,14 @@
-"""Any supported file, DataFrame or list of records, as Arrow tables."""
+"""Any supported file, folder, glob, DataFrame or list of records, as Arrow tables."""
 
+import glob
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import duckdb
 import numpy as np
@@ -14,33 +17,34 @@ import pyarrow.parquet as pq
 
 from shortlist.errors import InputError
 from shortlist.io.delimited import read_delimited
-from shortlist.io.files import partition_values, table_files
+from shortlist.io.file_batches import FileBatch, check_width
 from shortlist.io.grouplens import is_grouplens, read_grouplens
 from shortlist.io.json_lines import read_json_lines
 from shortlist.io.names import listing, printable
-from shortlist.io.rows import Rows, check_width
 
+_TABLE_NAME = re.compile(r"(\.(csv|tsv|txt|dat|parquet|pq|jsonl|ndjson|json)|^[^.]*\d[^.]*)(\.(gz|bz2|zst))?$", re.I)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 
 
 def read_batches(path: Path | str, encoding: str | None = None) -> Iterator[pa.Table]:
-    """The tables in a file, folder or glob. A malformed line is an error; `read_rows` reports it and goes on."""
-    for rows in read_rows(table_files(path), encoding):
-        for line, reason in rows.malformed.items():
-            raise InputError(f"{rows.file}, line {line}: {reason}. Correct or remove that line.")
-        yield rows.table
+    """The tables in a file, folder or glob. A malformed line is an error."""
+    for batch in read_file_batches(path, encoding):
+        for line, reason in batch.malformed.items():
+            raise InputError(f"{batch.file}, line {line}: {reason}. Correct or remove that line.")
+        yield batch.table
 
 
-def read_rows(files: Sequence[Path], encoding: str | None = None) -> Iterator[Rows]:
+def read_file_batches(path: Path | str, encoding: str | None = None, base: Path = Path()) -> Iterator[FileBatch]:
+    """The rows of a file, folder or glob, with their lines and the malformed ones. A relative path starts at `base`."""
     json_fields: dict[str, str] = {}
-    for file in files:
+    for file in table_files(path, base):
         try:
-            for rows in _read_file(file, encoding, json_fields):
-                table = rows.table
-                for name, value in partition_values(file).items():
+            for batch in _read_file(file, encoding, json_fields):
+                table = batch.table
+                for name, value in _partition_values(file).items():
                     if name not in table.column_names:
                         table = table.append_column(name, pa.repeat(value, table.num_rows))
-                yield replace(rows, table=table)
+                yield replace(batch, table=table)
         except (OSError, pa.ArrowException, duckdb.Error) as error:
             cause = printable(str(error).partition("\n")[0][:200]).rstrip(".")
             raise InputError(f"{file} cannot be read: {cause}. Check that it is complete and readable.") from None
@@ -55,7 +59,47 @@ def naming_file(file: Path | str) -> Iterator[None]:
         raise InputError(f"{file}: {error}") from None
 
 
-def _read_file(file: Path, encoding: str | None, json_fields: dict[str, str]) -> Iterator[Rows]:
+def table_files(path: Path | str, base: Path = Path()) -> list[Path]:
+    """The parts of one table, with `part-2` before `part-10`. A relative path starts at `base`."""
+    whole = base / Path(path).expanduser()
+    if whole.is_file():
+        return [whole]
+    if whole.exists() and not whole.is_dir():
+        raise InputError(f"{whole} is a pipe or a device, and input is read more than once. Save it to a file first.")
+    pattern = str(Path(path).expanduser())
+    matches = [whole] if whole.is_dir() else [base / name for name in glob.glob(pattern, root_dir=base, recursive=True)]  # noqa: PTH207
+    if not matches:
+        raise InputError(f"There is no file at {whole}. Check the path.")
+    files = {
+        part for match in matches for part in (_parts(match) if match.is_dir() else [match]) if _holds_data(part.name)
+    }
+    if not files:
+        raise InputError(f"{whole} holds no CSV, TSV, Parquet or JSON Lines file. Name the file itself.")
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), str(file)))
+
+
+def _partition_values(file: Path) -> dict[str, str]:
+    """The columns that Spark and Hive keep in folder names, as in `type=view/part-0.parquet`."""
+    values = {}
+    for folder in file.parents:
+        name, equals, value = folder.name.partition("=")
+        if not equals:
+            break
+        values[name] = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+    return values
+
+
+def _parts(folder: Path) -> list[Path]:
+    files = (file for file in folder.rglob("*") if file.is_file() and _TABLE_NAME.search(file.name))
+    return [file for file in files if all(map(_holds_data, file.relative_to(folder).parts))]
+
+
+def _holds_data(name: str) -> bool:
+    """Writers leave markers such as `_SUCCESS` beside the parts."""
+    return not name.lower().startswith((".", "_", "readme", "license"))
+
+
+def _read_file(file: Path, encoding: str | None, json_fields: dict[str, str]) -> Iterator[FileBatch]:
     if file.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{file} is a workbook. Save the sheet as CSV (UTF-8), and give that file.")
     with pa.input_stream(file) as stream:
@@ -71,13 +115,13 @@ def _read_file(file: Path, encoding: str | None, json_fields: dict[str, str]) ->
     return read_grouplens(file, encoding) if is_grouplens(file) else read_delimited(file, encoding)
 
 
-def _read_parquet(file: Path) -> Iterator[Rows]:
+def _read_parquet(file: Path) -> Iterator[FileBatch]:
     with pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us") as parquet:
         check_width(file, len(parquet.schema))
         batches = parquet.iter_batches(100_000) if parquet.metadata.num_rows else [parquet.schema_arrow.empty_table()]
         first = 1
         for batch in batches:
-            yield Rows(file, _flat(pa.table(batch)), pa.array(np.arange(first, first + batch.num_rows)))
+            yield FileBatch(file, _flat(pa.table(batch)), pa.array(np.arange(first, first + batch.num_rows)))
             first += batch.num_rows
 
 

@@ -1,19 +1,23 @@
-"""A column of times, however it is typed or spelled, as microseconds in UTC."""
+"""A column of times, however it is typed or spelled, as microseconds. One without a zone is in UTC on every machine.
+
+DuckDB's `try_strptime` is not used: a query takes far longer than cleaning a fresh event, and it accepts what must be
+refused, such as `PST`, or `24` as the year 24.
+"""
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.io.cells import map_cells, plain
-from shortlist.io.dates import read_date
 
 TIME_TYPE = pa.timestamp("us", "UTC")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 
 _SECOND, _DAY = 10**9, 86_400 * 10**9
 _EPOCH_UNITS = {"seconds": _SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
@@ -25,9 +29,32 @@ _NUMBER = re.compile(r"[0-9]{1,19}(?:[.,][0-9]{1,20})?|[0-9][.,][0-9]{9,20}[eE]\
 _GROUPED = re.compile(r"[0-9]{1,3}(?:([,. '\u00a0\u202f])[0-9]{3})(?:\1[0-9]{3}){1,5}")
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?)?$"
 
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, None)}
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_CLOCK = (
+    r"(?:(?:[t:_]|,? (?:at )?)(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<zone_hours>[+-]\d\d?):?(?P<zone_minutes>\d\d)?(?: utc)?)?)?"
+)
+_DATES = (
+    r"(?P<year>\d{4})[-/.年] ?(?P<month>\d\d?)[-/.月] ?(?P<day>\d\d?)[.日]?",
+    # 24-01-31 is left out: its year could be at either end.
+    r"(?!\d\d?-\d\d?-\d\d\b)(?P<first>\d\d?)[-/.] ?(?P<middle>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)",
+    r"(?P<day>\d\d?)(?:st|nd|rd|th)?[-/. ]*(?P<month>[a-z]{3,9})[-/., ]*(?P<year>\d{4}|\d\d)",
+    r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
+)
+_SPELLINGS = [re.compile(_WEEKDAY + date + _CLOCK) for date in _DATES]
+_COMPACT = re.compile(
+    r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)"
+    r"(?:[t ]?(?P<hour>\d\d):?(?P<minute>\d\d):?(?P<second>\d\d)?z?)?"
+)
+
 
 def time_column(column: pa.Array | pa.ChunkedArray, time_format: str | None = None, now: int | None = None) -> pa.Array:
-    """Null where a cell is no time from 1970 to 2099. With `now`, recent epoch times pass whatever the format."""
+    """Null where a cell is no time from 1970 to 2099.
+
+    With `now`, in epoch microseconds, recent epoch times pass whatever `time_format` says.
+    """
     column = plain(column)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         micros = _from_typed(column)
@@ -43,6 +70,10 @@ def time_column(column: pa.Array | pa.ChunkedArray, time_format: str | None = No
             pc.and_(pc.greater_equal(micros, earliest), pc.less(micros, _YEAR_2100 // 1000)), micros, None
         )
     return micros.view(TIME_TYPE)
+
+
+def epoch_microseconds(moment: datetime) -> int:
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // MICROSECOND
 
 
 def _from_typed(column: pa.Array) -> pa.Array:
@@ -94,9 +125,51 @@ def _read_time(cell: object, time_format: str | None, now: int | None) -> int | 
         if unit:
             return min(int(number * unit), _YEAR_2100) // 1000
         text = str(int(number)) if number == int(number) else text  # 20240131 is a date
-    moment = read_date(text, time_format)
+    moment = _read_date(text, time_format)
     return epoch_microseconds(moment) if moment else None
 
 
-def epoch_microseconds(moment: datetime) -> int:
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // MICROSECOND
+def _read_date(text: str, order: str | None) -> datetime | None:
+    """None if the text is no date, or if it is one like 01/02/2024 and `order` does not settle it."""
+    dates = date_readings(text)
+    if order in (DAY_FIRST, MONTH_FIRST):
+        return dates.get(order)
+    return next(iter(dates.values())) if len(set(dates.values())) == 1 else None
+
+
+def date_readings(text: str) -> dict[str, datetime]:
+    """What the text means under each order of day and month that it allows."""
+    text = " ".join(text.lower().split())
+    match = next(filter(None, (spelling.fullmatch(text) for spelling in (*_SPELLINGS, _COMPACT))), None)
+    if match is None:
+        return {}
+    parts = match.groupdict()
+    if "first" not in parts:
+        moment = _moment(parts, parts["day"], parts["month"])
+        return dict.fromkeys((DAY_FIRST, MONTH_FIRST), moment) if moment else {}
+    moments = {
+        DAY_FIRST: _moment(parts, parts["first"], parts["middle"]),
+        MONTH_FIRST: _moment(parts, parts["middle"], parts["first"]),
+    }
+    return {order: moment for order, moment in moments.items() if moment}
+
+
+def _moment(parts: dict[str, str], day: str, month: str) -> datetime | None:
+    year, hour = int(parts["year"]), int(parts["hour"] or 0)
+    if len(parts["year"]) == 2:
+        year += 2000 if year < 69 else 1900
+    if half := parts.get("half"):
+        hour = hour % 12 + (12 if half == "pm" else 0)
+    microsecond = int((parts.get("fraction") or "")[:6].ljust(6, "0"))
+    try:
+        clock = hour, int(parts["minute"] or 0), int(parts["second"] or 0), microsecond
+        return datetime(year, _MONTHS.get(month) or int(month), int(day), *clock, tzinfo=_zone(parts))
+    except ValueError:
+        return None
+
+
+def _zone(parts: dict[str, str]) -> timezone:
+    if not (hours := parts.get("zone_hours")):
+        return UTC
+    offset = timedelta(hours=abs(int(hours)), minutes=int(parts["zone_minutes"] or 0))
+    return timezone(-offset if hours.startswith("-") else offset)

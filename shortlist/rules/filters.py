@@ -12,7 +12,7 @@ from shortlist.arrays import Array, Mask
 from shortlist.catalogue import Catalogue
 from shortlist.config import suggestion
 from shortlist.errors import InputError
-from shortlist.flags import FLAGS
+from shortlist.io.cells import FLAGS
 
 CHECKED_FOR_SLIPS, COMPARED_VALUES = 10, 5000  # of a condition's unknown values; of the column's commonest
 

@@ -20,10 +20,10 @@ def clean(records, config=SHOP, now=None):
     return clean_events(to_arrow(records), config, now=now and int(now.timestamp()) * 10**6)
 
 
-def test_own_and_canonical_names_give_the_same_events():
-    own = clean([{"customerid": "u", "Stock Code": "i", "INVOICEDATE": "01/02/2024"}]).events
-    assert own.equals(clean([EVENT]).events)
-    assert own.schema == EVENT_SCHEMA
+def test_configured_and_canonical_names_give_the_same_events():
+    events = clean([{"customerid": "u", "Stock Code": "i", "INVOICEDATE": "01/02/2024"}]).events
+    assert events.equals(clean([EVENT]).events)
+    assert events.schema == EVENT_SCHEMA
 
 
 def test_a_missing_column_is_named():

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from shortlist.errors import InputError
-from shortlist.io import text
-from shortlist.io.tables import read_batches, read_rows
+from shortlist.io import file_batches
+from shortlist.io.tables import read_batches, read_file_batches
 
 CLEAN = "user,item,note\n007,NA,Zoë\n2,null,x\n"
 ROWS = [{"user": "007", "item": "NA", "note": "Zoë"}, {"user": "2", "item": "null", "note": "x"}]
@@ -69,19 +69,19 @@ def test_without_a_header_the_first_row_is_data(save):
 
 
 def test_malformed_lines_do_not_outvote_the_header(save):
-    [rows] = read_rows([save("user;item;rating\n" + "a;b;4,5\n" * 5 + "a;4,5\n" * 3)])
-    assert (rows.table.column_names, list(rows.malformed)) == (["user", "item", "rating"], [7, 8, 9])
+    [batch] = read_file_batches(save("user;item;rating\n" + "a;b;4,5\n" * 5 + "a;4,5\n" * 3))
+    assert (batch.table.column_names, list(batch.malformed)) == (["user", "item", "rating"], [7, 8, 9])
 
 
 def test_every_line_is_accounted_for(save):
-    [rows] = read_rows([save('a,b,c\n1,2,3\n\n4,"two\nlines",6\n7,8\n9,"unclosed,1\n2,3,4\n5,12" pan,7\n')])
-    assert rows.table["b"].to_pylist() == ["2", "two\nlines", "3", '12" pan']
-    assert (rows.lines.to_pylist(), list(rows.malformed)) == ([2, 4, 8, 9], [6, 7])
+    [batch] = read_file_batches(save('a,b,c\n1,2,3\n\n4,"two\nlines",6\n7,8\n9,"unclosed,1\n2,3,4\n5,12" pan,7\n'))
+    assert batch.table["b"].to_pylist() == ["2", "two\nlines", "3", '12" pan']
+    assert (batch.lines.to_pylist(), list(batch.malformed)) == ([2, 4, 8, 9], [6, 7])
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_quoted_cells_survive_block_boundaries(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(text, "BLOCK_SIZE", 200)
+    monkeypatch.setattr(file_batches, "BLOCK_SIZE", 200)
     pick = random.Random(seed).choice
     rows = [
         {"id": str(n), "text": "x" + "".join(pick(['"', ",", "\n1,", "é", ";", "\\"]) for _ in range(4))}
@@ -94,8 +94,8 @@ def test_quoted_cells_survive_block_boundaries(tmp_path, monkeypatch, seed):
 
 def test_json_keeps_long_ids_and_opens_nested_fields(save):
     path = save('{"user":123456789012345678901234,"product":{"id":"a"}}\n{"user":\n', "log.jsonl")
-    [rows] = read_rows([path])
-    assert rows.table.to_pylist() == [{"user": "123456789012345678901234", "product.id": "a"}]
+    [batch] = read_file_batches(path)
+    assert batch.table.to_pylist() == [{"user": "123456789012345678901234", "product.id": "a"}]
     with pytest.raises(InputError, match="line 2: not a JSON object"):
         read(path)
 

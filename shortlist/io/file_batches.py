@@ -1,7 +1,8 @@
-"""A text file in blocks of whole lines, so that memory does not follow its size."""
+"""A file a piece at a time, so that memory does not follow its size: blocks of lines, and batches of rows."""
 
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
 
@@ -11,11 +12,31 @@ from shortlist.errors import InputError
 
 BLOCK_SIZE = 4_000_000
 MAX_ROW_LENGTH = 1_000_000
+MAX_COLUMNS = 1000
 
 Block = dict[int, str]  # the lines that are not empty, by their number
 
 
+@dataclass(frozen=True)
+class FileBatch:
+    """What every reader hands on: rows that know their place in the file."""
+
+    file: Path
+    table: pa.Table
+    lines: pa.Array  # where each row starts; in Parquet, its number
+    malformed: dict[int, str] = field(default_factory=dict)  # why each of these lines is no row
+    delimiter: str | None = None
+
+
+def check_width(file: Path | str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"{file} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Export only those you need."
+        )
+
+
 def read_blocks(file: Path, encoding: str | None, *, quoted_newlines: bool = False) -> Iterator[Block]:
+    """Unpacks and decodes a text file. With `quoted_newlines`, no block ends inside a quoted field."""
     first_line = 1
     try:
         with io.TextIOWrapper(pa.input_stream(file), encoding or "utf-8") as stream:
