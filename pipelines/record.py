@@ -25,36 +25,31 @@ def record_file(recommender: Recommender, path: Path) -> Receipt:
     report = recommender.workspace.data / f"set-aside-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv"
     ignored: dict[str, None] = {}
 
-    def batches(set_aside: SetAside) -> Iterator[pa.Table]:
+    def clean_batches(set_aside: SetAside) -> Iterator[pa.Table]:
         for batch in read_file_batches(path, config.events.encoding):
             with naming_file(batch.file):
                 cleaned = clean_events(batch.table, config.events, now=now())
                 ignored.update(dict.fromkeys(ignored_columns(batch.table, config.events)))
             set_aside.add(batch, cleaned.rejected)
             yield cleaned.events
-        faults = [reason for reason in set_aside.counts if reason != NO_USER]
-        if (
-            set_aside.too_many(faults, config.events.max_malformed)
-            or set_aside.counts.total() == set_aside.rows_read > 0
-        ):
-            example = set_aside.examples[(faults or [NO_USER])[0]]
-            raise InputError(
-                f"Nothing was recorded: {set_aside.summary()} cannot be used. Correct them; see {example}."
-            )
+        if reasons := set_aside.fatal_reasons([NO_USER], config.events.max_malformed):
+            summary, example = set_aside.summary(), set_aside.examples[reasons[0]]
+            raise InputError(f"Nothing was recorded: {summary} cannot be used. Correct them; see {example}.")
 
     with table_writer(SET_ASIDE_SCHEMA, report) as write:
         set_aside = SetAside(write)
-        receipts = recommender.record_checked(batches(set_aside))
+        receipts = recommender.record_checked(clean_batches(set_aside))
     if set_aside.counts:
         say(f"Set aside {set_aside.summary()}: see {report}")
     else:
         report.unlink()
-    return Receipt(
-        sum(receipt.recorded for receipt in receipts), sum(receipt.duplicates for receipt in receipts), tuple(ignored)
-    )
+    recorded = sum(receipt.recorded for receipt in receipts)
+    duplicates = sum(receipt.duplicates for receipt in receipts)
+    return Receipt(recorded, duplicates, tuple(ignored))
 
 
 def update_from_file(recommender: Recommender, kind: Literal["items", "users"], path: Path) -> int:
+    """Returns how many rows changed something."""
     settings = getattr(recommender.config, kind)
     tables = list(read_batches(path, settings.encoding if settings else None))
     if not tables:

@@ -3,16 +3,27 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 
+from shortlist.columns import EVENT_TYPE
 from shortlist.config.inputs import EventsConfig
 from shortlist.errors import InputError
-from shortlist.io.events import BAD_TIME, FUTURE_TIME, NO_ITEM, NO_USER, UNSETTLED_TIME, clean_events, without
-from shortlist.io.names import require_column
+from shortlist.io.events import (
+    BAD_TIME,
+    FUTURE_TIME,
+    NO_ITEM,
+    NO_USER,
+    UNSETTLED_TIME,
+    clean_events,
+    type_weight,
+    without,
+)
+from shortlist.io.names import listing, require_column
 from shortlist.io.tables import naming_file, read_file_batches
 from shortlist.pipelines.ingest.set_aside import SetAside
 
-Batches = Iterator[tuple[pa.Table, pa.Table]]
+LogBatches = Iterator[tuple[pa.Table, pa.Table]]  # clean events, and the same rows as the file has them
 
 _ORDINARY = (NO_USER, NO_ITEM)  # anonymous visits, and pages that show no item
 _CURES = {
@@ -22,8 +33,8 @@ _CURES = {
 }
 
 
-def read_log(config: EventsConfig, workspace: Path, set_aside: SetAside) -> Batches:
-    """Each batch of clean events, with the same rows as the file has them."""
+def read_log(config: EventsConfig, workspace: Path, set_aside: SetAside) -> LogBatches:
+    """The usable rows. The others are added to `set_aside`, and too many of them are an error at the end."""
     roles = {
         role: getattr(config, role) for role in ("user", "item", "time", "time_of_day", "rating", "type", "quantity")
     }
@@ -40,24 +51,37 @@ def read_log(config: EventsConfig, workspace: Path, set_aside: SetAside) -> Batc
             cleaned = clean_events(pa.table({name: batch.table[column] for name, column in found.items()}), config)
         set_aside.add(batch, cleaned.rejected)
         yield cleaned.events, without(batch.table, cleaned.rejected)
-    _check_losses(config, set_aside)
+    _refuse_unusable_log(config, set_aside)
 
 
-def _check_losses(config: EventsConfig, set_aside: SetAside) -> None:
+def _refuse_unusable_log(config: EventsConfig, set_aside: SetAside) -> None:
     if not set_aside.rows_read:
         raise InputError(f"{config.path} has no rows. A log needs one row for each event: user, item and time.")
-    reasons = [reason for reason, _ in set_aside.counts.most_common()]
-    faults = [reason for reason in reasons if reason not in _ORDINARY]
-    if set_aside.counts.total() == set_aside.rows_read:
-        worst, otherwise = reasons[0], "Check that the user, item and time columns are the right ones."
-    elif set_aside.too_many(faults, config.max_malformed):
-        worst, otherwise = (
-            faults[0],
-            "Correct those rows, or raise --max-malformed or `events.max_malformed` to go on without them.",
-        )
-    else:
+    reasons = set_aside.fatal_reasons(_ORDINARY, config.max_malformed)
+    if not reasons:
         return
+    if set_aside.rows_kept:
+        worst = max(reasons, key=lambda reason: set_aside.counts[reason])
+        cure = "Correct those rows, or raise --max-malformed or `events.max_malformed` to go on without them."
+    else:
+        [(worst, _)] = set_aside.counts.most_common(1)
+        cure = "Check that the user, item and time columns are the right ones."
     raise InputError(
         f"{config.path}: cannot use {set_aside.summary()}. The first is {set_aside.examples[worst]}. "
-        + _CURES.get(worst, otherwise)
+        + _CURES.get(worst, cure)
     )
+
+
+def event_type_notes(events: duckdb.DuckDBPyRelation, config: EventsConfig) -> list[str]:
+    """Where the settings and the log disagree on the event types, which is what a typing mistake looks like."""
+    if not config.weights:
+        return []
+    types = events.filter(f"{EVENT_TYPE} IS NOT NULL").select(EVENT_TYPE).distinct().order(EVENT_TYPE).limit(1000)
+    present = {name.casefold(): name for (name,) in types.fetchall()}
+    listed = {name.casefold(): name for name in config.weights}
+    notes = []
+    if unlisted := [f"{name} = {type_weight(name, {}):g}" for key, name in present.items() if key not in listed]:
+        notes.append(f"Event types that are not in `events.weights` count by their names: {listing(unlisted)}.")
+    if absent := [name for key, name in listed.items() if key not in present]:
+        notes.append(f"`events.weights` lists types that the log does not have: {listing(absent)}.")
+    return notes

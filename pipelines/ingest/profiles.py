@@ -1,4 +1,4 @@
-"""items.parquet and users.parquet: one row for each id, from a table of their own or from the event rows."""
+"""items.parquet and users.parquet: one row for each id, from a separate table or from the event rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,12 +15,13 @@ from shortlist.io.cells import unreadable
 from shortlist.io.database import parquet_relation
 from shortlist.io.events import Rejection, without
 from shortlist.io.ids import id_column
-from shortlist.io.names import quoted, require_column
+from shortlist.io.names import listing, quoted, require_column
 from shortlist.io.tables import naming_file, read_file_batches
 from shortlist.io.times import TIME_TYPE
 from shortlist.pipelines.ingest.set_aside import SetAside
 
 MAX_CATEGORIES = 100_000
+_MAX_MALFORMED = 0.05
 _NO_ID, _REPEATED_ID = "no usable id", "an earlier row has the same id"
 
 
@@ -47,7 +48,7 @@ class Profiles:
         return self.config.path is None and bool(self.sources)
 
     def from_table(self, workspace: Path) -> Iterator[pa.Table]:
-        """The first row of each id in the table of their own, if there is one."""
+        """The first row of each id in the separate table, if there is one."""
         if self.config.path is None:
             return
         seen: set[str] = set()
@@ -62,19 +63,21 @@ class Profiles:
                 seen.add(text)
             self.set_aside.add(batch, rejected)
             yield without(typed, rejected)
-        faults = [reason for reason in self.set_aside.counts if reason not in (_NO_ID, _REPEATED_ID)]
-        if self.set_aside.too_many(faults, 0.05):
+        if reasons := self.set_aside.fatal_reasons((_NO_ID, _REPEATED_ID), _MAX_MALFORMED, needs_a_row=False):
             raise InputError(
                 f"{self.config.path}: cannot use {self.set_aside.summary()}. "
-                f"The first is {self.set_aside.examples[faults[0]]}. Correct those rows."
+                f"The first is {self.set_aside.examples[reasons[0]]}. Correct those rows."
             )
 
     def from_event_rows(self, events: pa.Table, raw: pa.Table) -> pa.Table:
-        """A candidate row for each event. `first_values` chooses among them."""
+        """A row for each event, from the same rows as the file has them in `raw`. `first_values` chooses among them."""
         return self._typed(raw, events[self.key], events[TIME])
 
-    def first_values(self, candidates: Path, database: duckdb.DuckDBPyConnection) -> Iterator[pa.RecordBatch]:
-        """Each id's earliest row that says anything. Ties go by the values, not by the order of the rows."""
+    def first_values(self, file: Path, database: duckdb.DuckDBPyConnection) -> Iterator[pa.RecordBatch]:
+        """Each id's earliest row that says anything. Ties go by the values, not by the order of the rows.
+
+        `file` holds what `from_event_rows` gave.
+        """
         described = [f'"{name}"' for name in self.schema.names if name not in (self.key, KNOWN_FROM)]
         picks = [f"unnest(min(struct_pack({', '.join([KNOWN_FROM, *described])})))"]
         if self.key == ITEM:
@@ -84,9 +87,9 @@ class Profiles:
         says_anything = " OR ".join(f"{name} IS NOT NULL" for name in described)
         query = f"""
             SELECT {select}
-            FROM (SELECT {self.key}, {", ".join(picks)} FROM candidates WHERE {says_anything} GROUP BY 1)
+            FROM (SELECT {self.key}, {", ".join(picks)} FROM event_rows WHERE {says_anything} GROUP BY 1)
             ORDER BY {self.key}"""
-        parquet_relation(database, candidates).create_view("candidates")
+        parquet_relation(database, file).create_view("event_rows")
         yield from database.sql(query).to_arrow_reader(100_000)
 
     def check_categories(self, table: duckdb.DuckDBPyRelation) -> None:
@@ -99,6 +102,32 @@ class Profiles:
                         f"Column {quoted(self.sources[field.name])} has {count:,} distinct values, and the limit is "
                         f"{MAX_CATEGORIES:,}. Take it out of [{self.section}] in shortlist.toml."
                     )
+
+    def notes(self, table: duckdb.DuckDBPyRelation, events: duckdb.DuckDBPyRelation, in_log: int) -> list[str]:
+        """What to tell the user about `table`. The log has `in_log` ids, and it is an error if none is in the table."""
+        notes = [
+            f"{count:,} values of {quoted(name)}, such as {quoted(first)}, are not numbers, and count as missing."
+            for name, (count, first) in self.not_numbers.items()
+        ]
+        path = self.config.path
+        if path is None:
+            return notes
+        [(rows,)] = table.aggregate("count(*)").fetchall()
+        [(matched,)] = table.join(events, self.key, "semi").aggregate("count(*)").fetchall()
+        if rows and not matched:
+            table_ids, log_ids = self._some_ids(table), self._some_ids(events)
+            raise InputError(
+                f"{path}: none of its ids ({table_ids}, ...) is in the log ({log_ids}, ...). "
+                f"Check `{self.section}.id`, and that both files spell ids alike."
+            )
+        covered = "all" if matched == in_log else f"{matched:,}"
+        notes.append(f"{path} describes {rows:,} {self.section}, among them {covered} of the log's {in_log:,}.")
+        if self.set_aside.counts:
+            notes.append(f"{path}: set aside {self.set_aside.summary()}.")
+        return notes
+
+    def _some_ids(self, table: duckdb.DuckDBPyRelation) -> str:
+        return listing(row[0] for row in table.select(self.key).limit(3).fetchall())
 
     def _column(self, table: pa.Table, name: str) -> pa.ChunkedArray:
         return table[require_column(table.column_names, name, cure=f"Correct [{self.section}] in shortlist.toml.")]

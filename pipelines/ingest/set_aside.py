@@ -1,4 +1,4 @@
-"""Rows that cannot be used: each is written down with its line and reason, and counted."""
+"""Rows that cannot be used: each is written down with its line and reason, and too many are an error."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ SET_ASIDE_SCHEMA = pa.schema({"file": pa.string(), "line": pa.int64(), "reason":
 
 
 class SetAside:
-    """The account of one table."""
+    """The account of one table. `write`, if given, gets the rows as tables of `SET_ASIDE_SCHEMA`."""
 
     def __init__(self, write: Write | None = None) -> None:
-        self._write = write
+        self.write = write
         self.rows_read = 0
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, str] = {}  # the first place of each reason
@@ -34,17 +34,29 @@ class SetAside:
             self.counts[reason] += 1
             if reason not in self.examples:
                 self.examples[reason] = f"{file}, line {line}: {detail}"
-        if faults and self._write:
+        if faults and self.write:
             numbers, _, details = zip(*faults, strict=True)
-            self._write(pa.table([[file] * len(faults), numbers, details], schema=SET_ASIDE_SCHEMA))
+            self.write(pa.table([[file] * len(faults), numbers, details], schema=SET_ASIDE_SCHEMA))
 
-    def take_over(self, other: "SetAside") -> None:
-        self.rows_read, self.counts, self.examples = other.rows_read, other.counts, other.examples
+    @property
+    def rows_kept(self) -> int:
+        return self.rows_read - self.counts.total()
 
-    def too_many(self, reasons: Sequence[str], allowed_share: float) -> bool:
-        """A handful of bad rows is never many, unless they are most of the file."""
-        count = sum(self.counts[reason] for reason in reasons)
-        return count > allowed_share * self.rows_read and (count > 10 or 2 * count > self.rows_read)
+    def fatal_reasons(self, ordinary: Sequence[str], max_malformed: float, *, needs_a_row: bool = True) -> list[str]:
+        """The policy on bad rows: the reasons for which the whole table is refused, in the order first met, or none.
+
+        Args:
+            ordinary: The reasons that any number of rows may have. A row with another reason is malformed.
+            max_malformed: The share of malformed rows to allow. Ten are always allowed, unless they are most rows.
+            needs_a_row: Whether the table is also refused if all of its rows were set aside.
+        """
+        faults = [reason for reason in self.counts if reason not in ordinary]
+        malformed = sum(self.counts[reason] for reason in faults)
+        if malformed > max_malformed * self.rows_read and (malformed > 10 or 2 * malformed > self.rows_read):
+            return faults
+        if needs_a_row and not self.rows_kept:
+            return faults or list(self.counts)
+        return []
 
     def summary(self) -> str:
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.counts.most_common())

@@ -3,7 +3,7 @@
 import os
 import uuid
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +16,7 @@ from shortlist.io.grouplens import grouplens_files
 from shortlist.io.names import printable, quoted
 from shortlist.io.output import write_table
 from shortlist.io.tables import to_arrow
-from shortlist.pipelines.ingest.ingest import Ingested, ingest
+from shortlist.pipelines.ingest.ingest import Ingested, build_tables
 from shortlist.pipelines.init.draft import Draft
 from shortlist.pipelines.init.settings_file import settings_text
 
@@ -117,10 +117,10 @@ def _understand(draft: Draft, roles: dict[str, str | None]) -> Understood:
             survey = draft.complete(roles, database, Path(scratch))
         # A trial run gives the counts, and shows now whatever `train` would stumble over.
         config = parse_config(draft.sections, "init")
-        counts = ingest(config, draft.workspace, Path(scratch), survey.read_again)
+        counts = build_tables(config, draft.workspace, survey.read_again(), survey.set_aside, Path(scratch))
     if counts.set_aside:
         draft.warnings.insert(0, "`shortlist train` lists those rows in a file, with line and reason.")
-    return Understood(config, replace(counts, set_aside_file=None), draft)
+    return Understood(config, counts, draft)
 
 
 def _locate(source: Any, name: str, workspace: Path, on_failure: ExitStack) -> str:

@@ -15,7 +15,7 @@ from shortlist.io.database import parquet_relation
 from shortlist.io.events import EVENT_SCHEMA, weights
 from shortlist.io.names import find_column, words
 from shortlist.io.output import table_writer
-from shortlist.pipelines.ingest.log import Batches, read_log
+from shortlist.pipelines.ingest.log import LogBatches, read_log
 from shortlist.pipelines.ingest.set_aside import SetAside
 
 _SAMPLE_EVENTS = 1_000_000
@@ -53,17 +53,16 @@ class Survey:
         schema = pa.schema(
             [*EVENT_SCHEMA, (WEIGHT, pa.float32()), *((alias, pa.string()) for alias in self._others.values())]
         )
-        self._events, self._file, self._set_aside = 0, scratch / "survey.parquet", SetAside()
-        with table_writer(schema, self._file) as write:
-            for events, raw in read_log(config, workspace, self._set_aside):
+        self._events, self._file, self.set_aside = 0, scratch / "survey.parquet", SetAside()
+        with table_writer(schema, self._file, scratch=True) as write:
+            for events, raw in read_log(config, workspace, self.set_aside):
                 texts = [_as_text(raw, name) for name in others]
                 write(pa.table([*events.columns, weights(events, config), *texts], schema.names))
                 self._events += events.num_rows
         parquet_relation(database, self._file).create_view("log")
 
-    def read_again(self, set_aside: SetAside) -> Batches:
+    def read_again(self) -> LogBatches:
         """As `read_log` gave it, without the parsing."""
-        set_aside.take_over(self._set_aside)
         with pq.ParquetFile(self._file) as file:
             for table in map(pa.table, file.iter_batches(500_000)):
                 yield (

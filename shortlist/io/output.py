@@ -29,8 +29,11 @@ def write_table(batches: Iterable[pa.Table | pa.RecordBatch], schema: pa.Schema,
 
 
 @contextmanager
-def table_writer(schema: pa.Schema, path: Path) -> Iterator[Write]:
-    """Writes Parquet or CSV, by the suffix. The file appears only when the block ends well."""
+def table_writer(schema: pa.Schema, path: Path, *, scratch: bool = False) -> Iterator[Write]:
+    """Writes Parquet or CSV, by the suffix. The file appears only when the block ends well.
+
+    A `scratch` file need not survive a crash, so it is written in place and not flushed to the disk.
+    """
     open_writer = {".parquet": _parquet_writer, ".csv": _csv_writer}.get(path.suffix.lower())
     if open_writer is None:
         raise InputError(f"Cannot tell which format {path} should have. End its name in .parquet or .csv.")
@@ -38,7 +41,8 @@ def table_writer(schema: pa.Schema, path: Path) -> Iterator[Write]:
         raise InputError(f"{path} is a folder. Give the name of a file.")
     with ExitStack() as stack:
         try:
-            write = stack.enter_context(open_writer(schema, stack.enter_context(replacing(path))))
+            target = path if scratch else stack.enter_context(replacing(path))
+            write = stack.enter_context(open_writer(schema, target))
         except OSError as error:
             cause = os.strerror(error.errno or 0)
             raise InputError(f"Cannot write {path}: {cause}. Choose a folder that exists and is writable.") from None
