@@ -18,6 +18,7 @@ def _reading(what: str, metavar: str) -> typer.models.OptionInfo:
 
 
 def init_command(
+    context: typer.Context,
     events: Annotated[
         str, typer.Argument(help="The log: CSV, TSV, Parquet or JSON Lines; a folder; or a quoted glob.")
     ],
@@ -45,24 +46,6 @@ def init_command(
     """Make this folder a workspace for a log, and print how each column was understood."""
     from shortlist.pipelines.init.initialise import init
 
-    understood = init(
-        events,
-        items,
-        users,
-        user=user,
-        item=item,
-        time=time,
-        rating=rating,
-        type=type,
-        quantity=quantity,
-        time_format=time_format,
-        min_rating=min_rating,
-        max_malformed=max_malformed,
-        decimal=decimal,
-        encoding=encoding,
-        items_encoding=items_encoding,
-        users_encoding=users_encoding,
-        force=force,
-    )
+    understood = init(**context.params)  # each of the above is the parameter of the same name
     typer.echo("\n".join(understood.lines()))
     typer.echo("\nWrote shortlist.toml. Correct it where the above is wrong, then run `shortlist train`.")

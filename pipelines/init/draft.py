@@ -18,12 +18,12 @@ from shortlist.io.file_batches import FileBatch
 from shortlist.io.ids import id_column
 from shortlist.io.names import find_column, listing, name_key, quoted
 from shortlist.io.tables import naming_file, read_file_batches, table_files
-from shortlist.pipelines.init.guess_attributes import Attributes, guess_attributes
+from shortlist.pipelines.init.guess_attributes import GuessedAttributes, guess_attributes
 from shortlist.pipelines.init.guess_roles import guess_roles, name_rank
 from shortlist.pipelines.init.guess_spelling import guess_decimal, guess_time_format
 from shortlist.pipelines.init.survey import Survey
 
-REPEATS_FROM = 0.03  # the share of comebacks from which seen items may be recommended again
+REPEATS_FROM = 0.03  # the share of repeats from which seen items may be recommended again
 _MOST_OTHER_COLUMNS = 100
 _SECTIONS = {ITEM: "items", USER: "users"}
 
@@ -34,32 +34,33 @@ class Draft:
 
     workspace: Path
     sections: dict[str, dict[str, Any]]
-    comments: dict[str, str] = field(default_factory=dict)
+    comments: dict[str, str] = field(default_factory=dict)  # by section or setting: `items`, `events.repeats`
     left_out: dict[str, dict[str, str]] = field(default_factory=dict)  # by section and column: why
     warnings: list[str] = field(default_factory=list)
 
     def complete(
         self, given_roles: Mapping[str, str | None], database: duckdb.DuckDBPyConnection, scratch: Path
     ) -> Survey:
+        """Reads the log once, into `scratch`. `given_roles` has the columns that the user named, by role."""
         events = self.sections["events"]
         with closing(self._batches("events")) as batches:
-            head = self._head("events", batches)
-            roles = self._read_columns(head, batches, given_roles)
-        others = [name for name in head.table.column_names if name not in roles.values()]
+            first_batch = self._first_batch("events", batches)
+            roles = self._guess_columns(first_batch, batches, given_roles)
+        others = [name for name in first_batch.table.column_names if name not in roles.values()]
         self.left_out["events"] = dict.fromkeys(others, "describes the event, not its item or user")
         without_table = [key for key, section in _SECTIONS.items() if section not in self.sections]
         others = others[:_MOST_OTHER_COLUMNS] if without_table else []
 
         survey = Survey(parse_config({"events": events}, "init").events, self.workspace, others, database, scratch)
-        self._read_meaning(survey)
-        owners = {name: survey.owner(name) for name in others}
+        self._guess_event_settings(survey)
+        described_keys = {name: survey.described_key(name) for name in others}
         for key in _SECTIONS:
-            owned = [name for name in others if owners[name] == key]
+            attributes = [name for name in others if described_keys[name] == key]
             if key not in without_table:
-                self._describe_table(key, survey)
-                self.left_out["events"] |= dict.fromkeys(owned, f"the {_SECTIONS[key]} have a table of their own")
-            elif owned:
-                self._describe_event_rows(key, survey.one_row_each(key, owned), head)
+                self._guess_from_table(key, survey)
+                self.left_out["events"] |= dict.fromkeys(attributes, f"the {_SECTIONS[key]} have a table of their own")
+            elif attributes:
+                self._guess_from_event_rows(key, survey.one_row_each(key, attributes), first_batch)
         if not without_table:
             self.left_out["events"] = dict.fromkeys(self.left_out["events"], "attributes come from the two tables")
         return survey
@@ -68,7 +69,7 @@ class Draft:
         settings = self.sections[section]
         yield from read_file_batches(settings["path"], settings.get("encoding"), self.workspace)
 
-    def _head(self, section: str, batches: Iterator[FileBatch]) -> FileBatch:
+    def _first_batch(self, section: str, batches: Iterator[FileBatch]) -> FileBatch:
         for batch in batches:
             if batch.table.num_rows:
                 return batch
@@ -76,35 +77,36 @@ class Draft:
                 raise InputError(f"{batch.file}, line {line}: {reason}. No row matches the header, so correct that.")
         raise InputError(f"{self.sections[section]['path']} has no rows. Export it again, with a header and data.")
 
-    def _read_columns(
-        self, head: FileBatch, rest: Iterator[FileBatch], given: Mapping[str, str | None]
+    def _guess_columns(
+        self, first_batch: FileBatch, rest: Iterator[FileBatch], given: Mapping[str, str | None]
     ) -> dict[str, str]:
         events = self.sections["events"]
         parts = len(table_files(events["path"], self.workspace))
-        with naming_file(
-            f"{head.file} (the first of {parts} files, read as parts of one log)" if parts > 1 else head.file
-        ):
-            roles = guess_roles(head.table, given, events.get("time_format"))
+        among = f" (the first of {parts} files, read as parts of one log)" if parts > 1 else ""
+        with naming_file(f"{first_batch.file}{among}"):
+            roles = guess_roles(first_batch.table, given, events.get("time_format"))
         events |= roles
         if "time_format" not in events:
-            tables = (batch.table for batch in chain([head], rest))
+            tables = (batch.table for batch in chain([first_batch], rest))
             times = (table[name] for table in tables if (name := find_column(table.column_names, roles["time"])))
             with naming_file(events["path"]):
                 if time_format := guess_time_format(roles["time"], times):
                     events["time_format"] = time_format
                     self.comments["events.time_format"] = "some dates can be read no other way"
-        self._set_decimal("events", head, [roles[role] for role in ("rating", "quantity") if role in roles])
+        self._guess_decimal_mark(
+            "events", first_batch, [roles[role] for role in ("rating", "quantity") if role in roles]
+        )
         if "quantity" in roles:
             self.comments["events.quantity"] = "zero or less is a return, which only counts as seen"
         return roles
 
-    def _set_decimal(self, section: str, head: FileBatch, numbers: list[str]) -> None:
+    def _guess_decimal_mark(self, section: str, first_batch: FileBatch, numbers: list[str]) -> None:
         if "decimal" not in self.sections[section]:
-            with naming_file(head.file):
-                if guess_decimal(head.table.select(numbers), head.delimiter) == ",":
+            with naming_file(first_batch.file):
+                if guess_decimal(first_batch.table.select(numbers), first_batch.delimiter) == ",":
                     self.sections[section]["decimal"] = ","
 
-    def _read_meaning(self, survey: Survey) -> None:
+    def _guess_event_settings(self, survey: Survey) -> None:
         events = self.sections["events"]
         if ratings := survey.rating_range():
             lowest, highest, are_thumbs = ratings
@@ -121,7 +123,7 @@ class Draft:
             events["weights"] = {name: int(name == "1") if is_flag else type_weight(name, {}) for name in types}
             self.comments["events.type"] = ", ".join(f"{count:,} {name}" for name, count in list(types.items())[:8])
             self.comments["events.weights"] = "by their names; 0 only counts as seen"
-        share = survey.comeback_share()
+        share = survey.repeat_share()
         events["repeats"] = share >= REPEATS_FROM
         verdict = "may be recommended again" if events["repeats"] else "are not recommended again"
         self.comments["events.repeats"] = (
@@ -132,19 +134,19 @@ class Draft:
                 f"The user {quoted(user)} has {count:,} events. If it stands for nobody, "
                 f"add anonymous = [{quoted(user)}] under [events]."
             )
-        if (moments := survey.moments()) < 3:
+        if (times := survey.distinct_times()) < 3:
             self.warnings.append(
-                f"The log has {moments} distinct time{'s' * (moments > 1)}. Training needs at least three, to "
+                f"The log has {times} distinct time{'s' * (times > 1)}. Training needs at least three, to "
                 "split it into train, valid and test: export a longer period."
             )
 
-    def _describe_table(self, key: str, survey: Survey) -> None:
+    def _guess_from_table(self, key: str, survey: Survey) -> None:
         section = _SECTIONS[key]
-        head = self._head(section, self._batches(section))
-        sample = head.table.slice(0, 50_000)
-        with naming_file(head.file):
-            self.sections[section]["id"] = own_id = self._id_column(key, sample, survey)
-        self._add(section, guess_attributes(sample.drop_columns(own_id), of_items=key == ITEM), head)
+        first_batch = self._first_batch(section, self._batches(section))
+        sample = first_batch.table.slice(0, 50_000)
+        with naming_file(first_batch.file):
+            self.sections[section]["id"] = id_name = self._id_column(key, sample, survey)
+        self._add_attributes(section, guess_attributes(sample.drop_columns(id_name), of_items=key == ITEM), first_batch)
 
     def _id_column(self, key: str, sample: pa.Table, survey: Survey) -> str:
         """The column that has the log's name for the id; or else the best-named one whose values are in the log."""
@@ -166,7 +168,7 @@ class Draft:
             )
         return max(scores, key=lambda name: scores[name])
 
-    def _describe_event_rows(self, key: str, sample: pa.Table, head: FileBatch) -> None:
+    def _guess_from_event_rows(self, key: str, sample: pa.Table, first_batch: FileBatch) -> None:
         section = _SECTIONS[key]
         found = guess_attributes(sample, of_items=key == ITEM)
         for name in sample.column_names:
@@ -176,9 +178,9 @@ class Draft:
             decimal = self.sections["events"].get("decimal")
             self.sections[section] = {"decimal": decimal} if decimal and found.numbers else {}
             self.comments[section] = "from the event rows, by their first value, since later ones would leak"
-            self._add(section, replace(found, left_out={}), head)
+            self._add_attributes(section, replace(found, left_out={}), first_batch)
 
-    def _add(self, section: str, found: Attributes, head: FileBatch) -> None:
+    def _add_attributes(self, section: str, found: GuessedAttributes, first_batch: FileBatch) -> None:
         self.sections[section] |= found.settings()
         self.left_out[section] = found.left_out
         if section == "items":
@@ -187,4 +189,4 @@ class Draft:
                 self.warnings.append(
                     'No column looks like a genre. For variety rules, add genres = "COLUMN" under [items].'
                 )
-        self._set_decimal(section, head, found.numbers)
+        self._guess_decimal_mark(section, first_batch, found.numbers)

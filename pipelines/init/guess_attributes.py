@@ -32,14 +32,14 @@ _CODES = (
 )
 _PERSONAL = r"\b(e ?mail|phone|password|address|street|ip|iban|ssn|(first|last|sur|full|user|customer) ?name)\b|^name$"
 # Totals at the time of the export have counted the events that the model is tested on.
-_HINDSIGHT = (
+_TOTALS = (
     r"\b(ratings?|reviews|votes?|views|clicks|likes|plays|sales|sold|orders|purchases|popularity|rank|spen[dt]|ltv"
     r"|(review|view|click|like|play|order|purchase) count)\b"
 )
 
 
 @dataclass
-class Attributes:
+class GuessedAttributes:
     title: str | None = None
     categories: list[str] = field(default_factory=list)
     multi_valued: list[str] = field(default_factory=list)
@@ -52,18 +52,20 @@ class Attributes:
         return {name: value for name, value in vars(self).items() if value and name != "left_out"}
 
 
-def guess_attributes(sample: pa.Table, *, of_items: bool) -> Attributes:
+def guess_attributes(sample: pa.Table, *, of_items: bool) -> GuessedAttributes:
     """`sample` has one row for each item or user, and no id column."""
-    found = Attributes()
+    found = GuessedAttributes()
     columns = {name: _filled_cells(sample[name]) for name in sample.column_names}
     if of_items:
         found.title = _title(columns)
     for name, cells in columns.items():
-        if name != found.title and (reason := _objection(name, cells, of_items) or _place(name, cells, found)):
+        if name != found.title and (
+            reason := _reason_to_leave_out(name, cells, of_items) or _add_by_kind(name, cells, found)
+        ):
             found.left_out[name] = reason
     if of_items:
-        words = found.multi_valued + found.categories
-        named = (name for pattern in _GENRES for name in words if re.search(pattern, _spaced(name)))
+        categorical = found.multi_valued + found.categories
+        named = (name for pattern in _GENRES for name in categorical if re.search(pattern, _spaced(name)))
         found.genres = next(named, None) or next(iter(found.multi_valued), None)
     return found
 
@@ -84,7 +86,7 @@ def _title(columns: dict[str, list[Any]]) -> str | None:
     return next((name for title in _TITLES for name in short if re.fullmatch(title, _spaced(name))), None)
 
 
-def _objection(name: str, cells: list[Any], of_items: bool) -> str | None:
+def _reason_to_leave_out(name: str, cells: list[Any], of_items: bool) -> str | None:
     texts = [cell for cell in cells[:200] if isinstance(cell, str)]
     if not cells:
         return "no text or numbers in it"
@@ -94,14 +96,14 @@ def _objection(name: str, cells: list[Any], of_items: bool) -> str | None:
         return "row numbers"
     if not of_items and re.search(_PERSONAL, _spaced(name)):
         return "personal details"
-    if re.search(_HINDSIGHT, _spaced(name)) and _are_numbers(cells):
+    if re.search(_TOTALS, _spaced(name)) and _are_numbers(cells):
         return "looks like a total over the whole log, which would leak the future"
     if 2 * sum(not text.isdigit() and bool(date_readings(text[:64])) for text in texts) > len(texts):
         return "dates"
     return None
 
 
-def _place(name: str, cells: list[Any], found: Attributes) -> str | None:
+def _add_by_kind(name: str, cells: list[Any], found: GuessedAttributes) -> str | None:
     """Files the column under its kind, or says why it has none."""
     if len(found.categories + found.multi_valued + found.numbers) == MAX_ATTRIBUTES:
         return f"past the limit of {MAX_ATTRIBUTES} attributes"

@@ -61,12 +61,15 @@ _NAMES = {
 }
 _REQUIRED = ("user", "item", "time")
 _MAX_TYPES = 50
-_FUNNEL = {"view", "pv", "click", "cart", "addtocart", "buy", "purchase", "sale", "like", "return", "refund"}
+_COMMON_TYPES = {"view", "pv", "click", "cart", "addtocart", "buy", "purchase", "sale", "like", "return", "refund"}
 NONE = "none"
 
 
 def guess_roles(sample: pa.Table, given: Mapping[str, str | None], time_format: str | None) -> dict[str, str]:
-    """The column for each role that the log has. What the user gave wins; `none` leaves an optional role empty."""
+    """The column for each role that the log has.
+
+    `given` has the columns that the user named, by role. They win, and `none` leaves an optional role empty.
+    """
     names = sample.column_names
     roles = {
         role: require_column(names, name, cure=f"Correct --{role}.")
@@ -89,13 +92,13 @@ def guess_roles(sample: pa.Table, given: Mapping[str, str | None], time_format: 
         else:
             candidates = _best_named(role, [name for name in free if _could_be(role, cells[name])])
         if role == "type" and not candidates:
-            candidates = [name for name in free if _reads_like_a_funnel(cells[name])]
+            candidates = [name for name in free if _holds_event_types(cells[name])]
         if len(candidates) == 1:
             roles[role] = candidates[0]
         elif candidates or role in _REQUIRED:
             questions.append((role, candidates))
     if questions:
-        raise InputError(_ask(questions, [name for name in names if name not in roles.values()], cells))
+        raise InputError(_questions_text(questions, [name for name in names if name not in roles.values()], cells))
     named_clocks = [
         name
         for name in clocks
@@ -146,9 +149,9 @@ def _could_be(role: str, cells: list[str]) -> bool:
     return True
 
 
-def _reads_like_a_funnel(cells: list[str]) -> bool:
+def _holds_event_types(cells: list[str]) -> bool:
     kinds = {name_key(cell) for cell in cells}
-    return len(kinds) <= 10 and len(kinds & _FUNNEL) >= 2
+    return len(kinds) <= 10 and len(kinds & _COMMON_TYPES) >= 2
 
 
 def _time_candidates(free: list[str], cells: Mapping[str, list[str]], time_format: str | None) -> list[str]:
@@ -166,7 +169,7 @@ def _time_candidates(free: list[str], cells: Mapping[str, list[str]], time_forma
     return finest or best or likely or named
 
 
-def _ask(questions: list[tuple[str, list[str]]], free: list[str], cells: Mapping[str, list[str]]) -> str:
+def _questions_text(questions: list[tuple[str, list[str]]], free: list[str], cells: Mapping[str, list[str]]) -> str:
     lines = []
     for role, candidates in questions:
         shown = [f"{listing([name])} (such as {listing(cells[name][:1])})" for name in (candidates or free)[:20]]

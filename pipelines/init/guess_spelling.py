@@ -18,7 +18,10 @@ _ENOUGH = 200  # dates that can be read one way only
 
 
 def guess_time_format(name: str, columns: Iterable[pa.ChunkedArray]) -> str | None:
-    """Day-first, month-first, or None where times speak for themselves. Reads only as many batches as that takes."""
+    """Day-first, month-first, or None where times speak for themselves. Reads only as many batches as that takes.
+
+    `columns` is the time column, batch by batch, and `name` is what messages call it.
+    """
     votes: Counter[str] = Counter()
     examples: dict[str, str] = {}
     either_way = None
@@ -58,7 +61,10 @@ def _refuse_bare_counts(name: str, cells: list[str]) -> None:
 
 
 def guess_decimal(numbers: pa.Table, delimiter: str | None) -> DecimalMark:
-    """The decimal mark of these columns. It matters only for numbers such as 1.234 and 1,234."""
+    """The decimal mark of these columns. It matters only for numbers such as 1.234 and 1,234.
+
+    `delimiter` is the file's, if it has one. Where it is not a comma, the mark is in doubt unless a value shows it.
+    """
     marks: Counter[str] = Counter()
     unsettled = None
     for name, column in zip(numbers.column_names, numbers.columns, strict=True):

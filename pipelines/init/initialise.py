@@ -3,46 +3,23 @@
 import os
 import uuid
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from shortlist.config import CONFIG_FILE, Config, parse_config
+from shortlist.config import CONFIG_FILE, parse_config
 from shortlist.errors import InputError
 from shortlist.feature_repo.template import write_feature_repo
 from shortlist.io.database import connect
-from shortlist.io.grouplens import grouplens_files
-from shortlist.io.names import printable, quoted
+from shortlist.io.grouplens import is_grouplens
+from shortlist.io.names import quoted
 from shortlist.io.output import write_table
 from shortlist.io.tables import to_arrow
-from shortlist.pipelines.ingest.ingest import Ingested, build_tables
+from shortlist.pipelines.ingest.ingest import build_tables
 from shortlist.pipelines.init.draft import Draft
-from shortlist.pipelines.init.settings_file import settings_text
+from shortlist.pipelines.init.understood import Understood
 
-
-@dataclass(frozen=True)
-class Understood:
-    config: Config
-    counts: Ingested
-    draft: Draft
-
-    def lines(self) -> list[str]:
-        lines = []
-        for section, settings in self.draft.sections.items():
-            lines.append(f"{section.capitalize()}: {settings.get('path') or self.draft.comments[section]}")
-            for name, value in settings.items():
-                if name != "path":
-                    comment = self.draft.comments.get(f"{section}.{name}")
-                    lines.append(f"  {name:<13}{_shown(value)}" + (f"  ({comment})" if comment else ""))
-            by_reason: dict[str, list[str]] = {}
-            for column, reason in self.draft.left_out.get(section, {}).items():
-                by_reason.setdefault(reason, []).append(column)
-            lines += [f"  {'not used':<13}{_shown(columns)}  ({reason})" for reason, columns in by_reason.items()]
-        return [printable(line) for line in (*lines, "", *self.counts.lines(), *self.draft.warnings)]
-
-    def __repr__(self) -> str:
-        return "\n".join(self.lines())
+_GROUPLENS_TABLES = {"u.data": ("u.item", "u.user"), "ratings.dat": ("movies.dat", "users.dat")}
 
 
 def init(
@@ -66,19 +43,42 @@ def init(
     users_encoding: str | None = None,
     force: bool = False,
 ) -> Understood:
-    """Makes a workspace. Each table is a file, folder or glob, or a pandas or Arrow table, which is saved in `data/`.
+    """Makes a workspace for a log. What is not given is worked out from the data.
 
-    `user` to `quantity` name columns of the log, where they cannot be worked out. The rest become settings.
+    Args:
+        events: The log, as a file, folder or glob, or as a pandas or Arrow table, which is saved in `data/`.
+        items: A table with one row for each item, in any of the same forms.
+        users: A table with one row for each user, in any of the same forms.
+        workspace: The folder that gets `shortlist.toml`, `feature_repo/` and `data/`.
+        user: The log's column of user ids.
+        item: The log's column of item ids.
+        time: The log's column of times.
+        rating: The log's column of ratings, or "none" to use none.
+        type: The log's column of event types, such as view, cart and buy, or "none" to use none.
+        quantity: The log's column of quantities, in which zero or less is a return, or "none" to use none.
+        time_format: How times are written: "day-first", "month-first", "excel", a unit such as "seconds", or a
+            `strptime` pattern.
+        min_rating: The lowest rating that is a positive, below which an event only counts as seen.
+        max_malformed: The share of the log's rows that may be malformed, 0.05 by default.
+        decimal: The decimal mark, "." or ",", which settles numbers such as 1.234 and 1,234.
+        encoding: The encoding of the text files, if it is not UTF-8.
+        items_encoding: The encoding of the item table, if it differs from `encoding`.
+        users_encoding: The encoding of the user table, if it differs from `encoding`.
+        force: Whether to replace an existing `shortlist.toml`.
+
+    Returns:
+        The settings, the log's counts, and how each column was understood.
+
+    Raises:
+        InputError: If the input cannot be used, or allows two readings. The message names what settles it.
     """
     workspace = _absolute(workspace)
     if (workspace / CONFIG_FILE).exists() and not force:
         raise InputError(f"{workspace / CONFIG_FILE} exists already. Edit it, or replace it with --force.")
-    if isinstance(events, str | os.PathLike) and (shipped := grouplens_files(Path(events))):
-        events, items, users = (
-            shipped[0],
-            shipped[1] if items is None else items,
-            shipped[2] if users is None else users,
-        )
+    if isinstance(events, str | os.PathLike) and (shipped := _grouplens_files(Path(events))):
+        events, shipped_items, shipped_users = shipped
+        items = shipped_items if items is None else items
+        users = shipped_users if users is None else users
     given: dict[str, dict[str, Any]] = {
         "events": {
             "encoding": encoding,
@@ -101,13 +101,23 @@ def init(
             understood = _understand(Draft(workspace, sections), roles)
             (workspace / "data").mkdir(parents=True, exist_ok=True)
             write_feature_repo(workspace)
-            (workspace / CONFIG_FILE).write_text(settings_text(sections, understood.draft.comments), "utf-8")
+            (workspace / CONFIG_FILE).write_text(understood.settings_text(), "utf-8")
             on_failure.pop_all()
     except OSError as error:
         raise InputError(
             f"Cannot use {error.filename or workspace}: {error.strerror}. Check the path and its permissions."
         ) from None
     return understood
+
+
+def _grouplens_files(path: Path) -> tuple[Path, Path | None, Path | None] | None:
+    """The ratings, films and users of MovieLens as GroupLens ships it, given the ratings file or its folder."""
+    for name, companions in _GROUPLENS_TABLES.items():
+        ratings = path / name if path.is_dir() else path
+        if ratings.name == name and is_grouplens(ratings):
+            films, users = (file if is_grouplens(file) else None for file in map(ratings.with_name, companions))
+            return ratings, films, users
+    return None
 
 
 def _understand(draft: Draft, roles: dict[str, str | None]) -> Understood:
@@ -145,11 +155,3 @@ def _locate(source: Any, name: str, workspace: Path, on_failure: ExitStack) -> s
 def _absolute(path: str | os.PathLike[str]) -> Path:
     """Links are not followed: a link inside the workspace is part of it."""
     return Path(os.path.normpath(Path(path).expanduser().absolute()))
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{key} = {inner}" for key, inner in value.items())
-    return (
-        ", ".join(value) if isinstance(value, list) else str(value).lower() if isinstance(value, bool) else str(value)
-    )

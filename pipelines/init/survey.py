@@ -20,25 +20,15 @@ from shortlist.pipelines.ingest.set_aside import SetAside
 
 _SAMPLE_EVENTS = 1_000_000
 _OF_THE_EVENT = r"\b(invoice|order|transaction|session|basket|cart|event|request|receipt|time|date)\b"
-_PLACEHOLDERS = [
-    "0",
-    "-1",
-    "-",
-    "na",
-    "n/a",
-    "nan",
-    "null",
-    "none",
-    "\\n",
-    "guest",
-    "anonymous",
-    "unknown",
-    "undefined",
-    "(not set)",
-]
+_PLACEHOLDERS = (
+    *("0", "-1", "-", "na", "n/a", "nan", "null", "none", "\\n"),
+    *("guest", "anonymous", "unknown", "undefined", "(not set)"),
+)
 
 
 class Survey:
+    """The cleaned log in a scratch file, and queries on it. A `key` is `item_id` or `user_id`."""
+
     def __init__(
         self,
         config: EventsConfig,
@@ -83,7 +73,7 @@ class Survey:
         [(lowest, highest, are_thumbs)] = self._database.sql(query).fetchall()
         return None if lowest is None else (lowest, highest, are_thumbs)
 
-    def comeback_share(self) -> float:
+    def repeat_share(self) -> float:
         """Of the days on which a user chose an item, the share on which they had chosen it before."""
         query = f"""
             SELECT coalesce(1 - count(DISTINCT ({USER}, {ITEM})) / nullif(count(*), 0), 0)
@@ -91,7 +81,7 @@ class Survey:
                   WHERE {WEIGHT} > 0 AND {self._sampled(USER)})"""
         return float(self._database.sql(query).fetchall()[0][0])
 
-    def moments(self) -> int:
+    def distinct_times(self) -> int:
         """The number of distinct times, as far as it matters: up to ten."""
         return len(self._database.sql(f"SELECT DISTINCT {TIME} FROM log LIMIT 10").fetchall())
 
@@ -101,7 +91,7 @@ class Survey:
             WITH users AS (SELECT {USER}, count(*) AS events FROM log GROUP BY 1)
             FROM users WHERE list_contains($1, lower({USER})) AND events > $2
                 AND events > 10 * (SELECT median(events) FROM users) ORDER BY 1"""
-        return dict(self._database.sql(query, params=[_PLACEHOLDERS, self._events // 100]).fetchall())
+        return dict(self._database.sql(query, params=[list(_PLACEHOLDERS), self._events // 100]).fetchall())
 
     def known_ids(self, key: str, ids: pa.Array) -> int:
         """How many different ones of these ids the log has."""
@@ -109,20 +99,21 @@ class Survey:
         query = f"SELECT count(DISTINCT {key}) FROM offered SEMI JOIN log USING ({key})"
         return int(self._database.sql(query).fetchall()[0][0])
 
-    def owner(self, name: str) -> str | None:
+    def described_key(self, name: str) -> str | None:
         """item_id or user_id, if that id all but settles the column's value; None if it belongs to the event."""
         if re.search(_OF_THE_EVENT, " ".join(words(name))):
             return None
-        fits = {key: self._fit(key, self._others[name]) for key in (ITEM, USER)}
-        best = max(fits, key=lambda key: fits[key])
-        return best if fits[best] >= 0.6 else None
+        kappas = {key: self._kappa(key, self._others[name]) for key in (ITEM, USER)}
+        best = max(kappas, key=lambda key: kappas[key])
+        return best if kappas[best] >= 0.6 else None
 
     def one_row_each(self, key: str, names: Sequence[str]) -> pa.Table:
+        """A sample of the named columns, with one row for each id."""
         picks = ", ".join(f"min({self._others[name]})" for name in names)
         query = f"SELECT {picks} FROM log GROUP BY {key} ORDER BY hash({key}) LIMIT 50000"
         return self._database.sql(query).to_arrow_table().rename_columns(names)
 
-    def _fit(self, key: str, alias: str) -> float:
+    def _kappa(self, key: str, alias: str) -> float:
         """Cohen's kappa for two events with one id: 1 if they always agree on the value, 0 if only by chance."""
         query = f"""
             WITH cells AS MATERIALIZED (

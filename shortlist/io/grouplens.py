@@ -25,7 +25,6 @@ _LAYOUTS = {
     "movies.dat": FileLayout("::", (ITEM, TITLE, "genres"), quote=""),
     "users.dat": FileLayout("::", (USER, "gender", "age", "occupation", "zip"), quote=""),
 }
-_COMPANIONS = {"u.data": ("u.item", "u.user"), "ratings.dat": ("movies.dat", "users.dat")}
 
 
 def is_grouplens(file: Path) -> bool:
@@ -35,16 +34,6 @@ def is_grouplens(file: Path) -> bool:
     with file.open("rb") as stream:
         fields = stream.readline(1000).split(layout.delimiter.encode())
     return len(fields) == len(layout.names) and fields[0].isdigit()
-
-
-def grouplens_files(path: Path) -> tuple[Path, Path | None, Path | None] | None:
-    """The ratings, films and users, given the ratings file or its folder."""
-    for name, companions in _COMPANIONS.items():
-        ratings = path / name if path.is_dir() else path
-        if ratings.name == name and is_grouplens(ratings):
-            films, users = (file if is_grouplens(file) else None for file in map(ratings.with_name, companions))
-            return ratings, films, users
-    return None
 
 
 def read_grouplens(file: Path, encoding: str | None) -> Iterator[FileBatch]:
@@ -64,9 +53,7 @@ def _films(table: pa.Table) -> pa.Table:
         genres, dated = pc.split_pattern(table["genres"], "|"), table[TITLE]
     else:
         flags = zip(*(pc.equal(table[genre], "1").to_pylist() for genre in _GENRES), strict=True)
-        genres, dated = (
-            pa.array([list(compress(_GENRES, row)) for row in flags], pa.list_(pa.string())),
-            table["released"],
-        )
+        genres = pa.array([list(compress(_GENRES, row)) for row in flags], pa.list_(pa.string()))
+        dated = table["released"]
     year = pc.struct_field(pc.extract_regex(dated, r"(?P<year>\d{4})\)?\s*$"), "year")
     return pa.table({ITEM: table[ITEM], TITLE: table[TITLE], "genres": genres, "year": year})
