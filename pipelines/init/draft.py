@@ -93,9 +93,8 @@ class Draft:
                 if time_format := guess_time_format(roles["time"], times):
                     events["time_format"] = time_format
                     self.comments["events.time_format"] = "some dates can be read no other way"
-        self._guess_decimal_mark(
-            "events", first_batch, [roles[role] for role in ("rating", "quantity") if role in roles]
-        )
+        numbers = [roles[role] for role in ("rating", "quantity") if role in roles]
+        self._guess_decimal_mark("events", first_batch, numbers)
         if "quantity" in roles:
             self.comments["events.quantity"] = "zero or less is a return, which only counts as seen"
         return roles

@@ -1,4 +1,5 @@
 import csv
+import os
 import random
 from datetime import UTC, datetime
 
@@ -110,6 +111,23 @@ def test_an_item_table_joins_across_types_and_is_typed_by_kind(run, workspace):
     assert all(part in " ".join(ingested.lines()) for part in ("'ask'", "2 of the log's 4", "same id: 1"))
     config = parse_config({"events": {"path": "log.csv"}, "items": settings})
     assert input_files(config, workspace) == [workspace / "log.csv", workspace / "items.parquet"]
+
+
+def test_repeated_ids_in_a_table_are_ordinary_but_many_malformed_rows_are_not(run, workspace):
+    table = ["item_id,title", *["1,Mug"] * 50]
+    (workspace / "items.csv").write_text("\n".join([*table, *["2,Cup,blue"] * 10]))
+    assert run([HEADER, *GOOD], items={"path": "items.csv"})[0].set_aside == 59
+    (workspace / "items.csv").write_text("\n".join([*table, *["2,Cup,blue"] * 11]))
+    with pytest.raises(InputError, match=r"items\.csv: cannot use 60 of 61 rows.*line 52: not 2 fields"):
+        run([HEADER, *GOOD], items={"path": "items.csv"})
+
+
+def test_the_files_that_are_kept_are_flushed(run, workspace, monkeypatch):
+    flushed = set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
+    run([HEADER + ",name", ",1,2024-01-01,Mug", *(line + ",Mug" for line in GOOD)], items={"title": "name"})
+    folder = workspace / "out"
+    assert flushed == {path.stat().st_ino for path in (folder, *folder.iterdir())}
 
 
 def test_a_table_that_matches_nothing_is_refused(run, workspace):

@@ -1,3 +1,4 @@
+import os
 import random
 from datetime import UTC, datetime, timedelta
 
@@ -167,6 +168,13 @@ def test_attributes_are_sorted_by_kind():
 def test_a_tables_id_column_is_found_by_its_values(start):
     items = pd.DataFrame({"shelf": [1, 2], "ref": ["b", "c"]})
     assert start("user,item,time\na,b,2024-01-01", items=items).config.items.id == "ref"
+
+
+def test_scratch_files_are_not_flushed(start, monkeypatch):
+    flushed = []
+    monkeypatch.setattr(os, "fsync", flushed.append)
+    start(shop().to_csv(index=False))
+    assert not flushed
 
 
 def test_a_failed_init_keeps_no_copy_of_the_table(tmp_path):
