@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +38,10 @@ def measure(row: str, data: Path, settings: dict[str, Any]) -> list[str]:
         minutes = (time.perf_counter() - start) / 60
     test = report.test["return_visit" if protocol == "future" else "next_click"]
     ndcg = {system: lists.ndcg for system, lists in test.lists.items()}
-    gains: Counter[str] = Counter()
+    gains: dict[str, float] = defaultdict(float)
     for feature, gain in report.ranker.gain.items():
         gains[feature.partition(".")[0]] += gain
+    largest_first = sorted(gains.items(), key=lambda pair: -pair[1])
     routes = (f"{route} {found.recall:.2f} ({found.alone:.2f})" for route, found in test.routes.items())
     return [
         f"{row}: NDCG@10 {ndcg['served'].mean:.4f} ({ndcg['served'].low:.4f} to {ndcg['served'].high:.4f}) "
@@ -48,7 +49,7 @@ def measure(row: str, data: Path, settings: dict[str, Any]) -> list[str]:
         f"  popularity {ndcg['popularity'].mean:.4f}, recall alone {ndcg['recall'].mean:.4f}, "
         f"before variety {ndcg['ranker'].mean:.4f}",
         f"  recall at 200 (found by no other route): fused {test.funnel.candidates:.2f}, {', '.join(routes)}",
-        f"  share of the trees' gain: {', '.join(f'{group} {gain:.0%}' for group, gain in gains.most_common())}",
+        f"  share of the trees' gain: {', '.join(f'{group} {gain:.0%}' for group, gain in largest_first)}",
     ]
 
 

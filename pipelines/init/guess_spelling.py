@@ -9,17 +9,19 @@ import pyarrow as pa
 from shortlist.config.inputs import DecimalMark
 from shortlist.errors import InputError
 from shortlist.io.cells import plain
-from shortlist.io.dates import DAY_FIRST, MONTH_FIRST, date_readings
 from shortlist.io.names import quoted
-from shortlist.io.numbers import read_number, readings
-from shortlist.io.times import time_column
+from shortlist.io.numbers import number_readings, read_number
+from shortlist.io.times import DAY_FIRST, MONTH_FIRST, date_readings, time_column
 
 _NUMERIC_DATE = re.compile(r"[\sa-zA-Z,]*(\d\d?[-/.] ?\d\d?[-/.] ?\d{2,4})")
 _ENOUGH = 200  # dates that can be read one way only
 
 
 def guess_time_format(name: str, columns: Iterable[pa.ChunkedArray]) -> str | None:
-    """Day-first, month-first, or None where times speak for themselves. Reads only as many batches as that takes."""
+    """Day-first, month-first, or None where times speak for themselves. Reads only as many batches as that takes.
+
+    `columns` is the time column, batch by batch, and `name` is what messages call it.
+    """
     votes: Counter[str] = Counter()
     examples: dict[str, str] = {}
     either_way = None
@@ -59,12 +61,15 @@ def _refuse_bare_counts(name: str, cells: list[str]) -> None:
 
 
 def guess_decimal(numbers: pa.Table, delimiter: str | None) -> DecimalMark:
-    """The decimal mark of these columns. It matters only for numbers such as 1.234 and 1,234."""
+    """The decimal mark of these columns. It matters only for numbers such as 1.234 and 1,234.
+
+    `delimiter` is the file's, if it has one. Where it is not a comma, the mark is in doubt unless a value shows it.
+    """
     marks: Counter[str] = Counter()
     unsettled = None
     for name, column in zip(numbers.column_names, numbers.columns, strict=True):
         for cell in _distinct(column)[:5000]:
-            values = readings(cell) if isinstance(cell, str) else {}
+            values = number_readings(cell) if isinstance(cell, str) else {}
             if len(values) == 1:
                 marks.update(values.keys())
             elif len(set(values.values())) > 1:

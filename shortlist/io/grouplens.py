@@ -9,9 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.columns import ITEM, RATING, TIME, TITLE, USER
-from shortlist.io.delimited import read_delimited
-from shortlist.io.layout import Layout
-from shortlist.io.rows import Rows
+from shortlist.io.delimited import FileLayout, read_delimited
+from shortlist.io.file_batches import FileBatch
 
 # The flags of u.item, in the order of u.genre.
 _GENRES = (
@@ -19,14 +18,13 @@ _GENRES = (
     *("Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"),
 )
 _LAYOUTS = {
-    "u.data": Layout("\t", (USER, ITEM, RATING, TIME), quote=""),
-    "u.item": Layout("|", (ITEM, TITLE, "released", "on_video", "url", *_GENRES), quote=""),
-    "u.user": Layout("|", (USER, "age", "gender", "occupation", "zip"), quote=""),
-    "ratings.dat": Layout("::", (USER, ITEM, RATING, TIME), quote=""),
-    "movies.dat": Layout("::", (ITEM, TITLE, "genres"), quote=""),
-    "users.dat": Layout("::", (USER, "gender", "age", "occupation", "zip"), quote=""),
+    "u.data": FileLayout("\t", (USER, ITEM, RATING, TIME), quote=""),
+    "u.item": FileLayout("|", (ITEM, TITLE, "released", "on_video", "url", *_GENRES), quote=""),
+    "u.user": FileLayout("|", (USER, "age", "gender", "occupation", "zip"), quote=""),
+    "ratings.dat": FileLayout("::", (USER, ITEM, RATING, TIME), quote=""),
+    "movies.dat": FileLayout("::", (ITEM, TITLE, "genres"), quote=""),
+    "users.dat": FileLayout("::", (USER, "gender", "age", "occupation", "zip"), quote=""),
 }
-_COMPANIONS = {"u.data": ("u.item", "u.user"), "ratings.dat": ("movies.dat", "users.dat")}
 
 
 def is_grouplens(file: Path) -> bool:
@@ -38,26 +36,16 @@ def is_grouplens(file: Path) -> bool:
     return len(fields) == len(layout.names) and fields[0].isdigit()
 
 
-def grouplens_files(path: Path) -> tuple[Path, Path | None, Path | None] | None:
-    """The ratings, films and users, given the ratings file or its folder."""
-    for name, companions in _COMPANIONS.items():
-        ratings = path / name if path.is_dir() else path
-        if ratings.name == name and is_grouplens(ratings):
-            films, users = (file if is_grouplens(file) else None for file in map(ratings.with_name, companions))
-            return ratings, films, users
-    return None
-
-
-def read_grouplens(file: Path, encoding: str | None) -> Iterator[Rows]:
+def read_grouplens(file: Path, encoding: str | None) -> Iterator[FileBatch]:
     # The 10M set uses the 1M's file names, but it is in UTF-8 and has tags.
     usual_encoding = "utf-8" if file.with_name("tags.dat").exists() else "latin-1"
-    for rows in read_delimited(file, encoding or usual_encoding, _LAYOUTS[file.name]):
-        table = rows.table
+    for batch in read_delimited(file, encoding or usual_encoding, _LAYOUTS[file.name]):
+        table = batch.table
         if TITLE in table.column_names:
             table = _films(table)
         elif "zip" in table.column_names:
             table = table.select([USER, "gender", "age", "occupation"])
-        yield replace(rows, table=table)
+        yield replace(batch, table=table)
 
 
 def _films(table: pa.Table) -> pa.Table:
@@ -65,9 +53,7 @@ def _films(table: pa.Table) -> pa.Table:
         genres, dated = pc.split_pattern(table["genres"], "|"), table[TITLE]
     else:
         flags = zip(*(pc.equal(table[genre], "1").to_pylist() for genre in _GENRES), strict=True)
-        genres, dated = (
-            pa.array([list(compress(_GENRES, row)) for row in flags], pa.list_(pa.string())),
-            table["released"],
-        )
+        genres = pa.array([list(compress(_GENRES, row)) for row in flags], pa.list_(pa.string()))
+        dated = table["released"]
     year = pc.struct_field(pc.extract_regex(dated, r"(?P<year>\d{4})\)?\s*$"), "year")
     return pa.table({ITEM: table[ITEM], TITLE: table[TITLE], "genres": genres, "year": year})
