@@ -1,5 +1,7 @@
 """A workspace that a released commit wrote opens whole, and gives the lists that it gave then."""
 
+from tests.commands import BIN, run_program
+from feast import FeatureStore
 import json
 import sqlite3
 import tarfile
@@ -102,3 +104,8 @@ def assert_writes_are_in_force(recommender, walked):
     assert len(history(recommender, "walker")) == walked and history(recommender, "leaver") == []
     assert ids(recommender.score("u1", ["i30", "added"])) == ["added"]
     assert ids(recommender.recommend("stranger", filters={"year": {"at_most": 1950}})) == ["i8"]
+
+
+def test_its_feast_repository_still_applies(released):
+    run_program(released / "feature_repo", BIN / "feast", "apply")
+    assert len(FeatureStore(str(released / "feature_repo")).get_feature_service("ranker").feature_view_projections) == 7
