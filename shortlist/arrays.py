@@ -1,5 +1,6 @@
-"""Array types, units of time, and runs of rows that lie end to end."""
+"""Array types, units of time, runs of rows that lie end to end, and rows that have names."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -29,3 +30,33 @@ def ranges(starts: Array, ends: Array) -> Array:
     offsets = offsets_of(ends - starts)
     positions: Array = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], ends - starts)
     return positions
+
+
+class NamedRows:
+    """Declares the rows of a matrix, top to bottom: each with a name, and one sentence on what it holds.
+
+    Rows come back as plain numbers, which a kernel compiles in as constants:
+
+        FEATURES = NamedRows("activity.")
+        EVENTS = FEATURES.add("events", "How many events the user has.")
+        out[EVENTS] = query.user.event_count
+    """
+
+    def __init__(self, prefix: str = "") -> None:
+        self.names: list[str] = []
+        self.meanings: dict[str, str] = {}
+        self._prefix = prefix
+
+    def add(self, name: str, meaning: str) -> int:
+        """The number of a new row. An empty `meaning` stands for none."""
+        self.names.append(self._prefix + name)
+        if meaning:
+            self.meanings[self._prefix + name] = meaning
+        return len(self.names) - 1
+
+    def add_block(self, rows: Iterable[tuple[str, str]]) -> slice:
+        """Consecutive new rows, from pairs of a name and a meaning."""
+        start = len(self.names)
+        for name, meaning in rows:
+            self.add(name, meaning)
+        return slice(start, len(self.names))

@@ -21,6 +21,7 @@ LEADERS = 1024
 
 EVENT_COUNT, MEAN_RATING, LOG_POPULARITY, MEAN_DAY, DAY_SPREAD = range(5)
 STATS = ("event_count", "mean_rating", "log_popularity", "mean_day", "day_spread")
+RATING_SUM, RATING_COUNT = range(2)  # the columns of `recent_ratings`
 
 
 class Trend(NamedTuple):
@@ -186,7 +187,8 @@ def _store_trend(
         for column in range(ALL_TIME):
             count = counts[row, column]
             heat[code, column] = np.log2(count) + last[row] / HALF_LIVES[column] if count > 0 else COLD
-        recent_ratings[code, 0], recent_ratings[code, 1] = rating_sums[row, _MONTH], rating_counts[row, _MONTH]
+        recent_ratings[code, RATING_SUM] = rating_sums[row, _MONTH]
+        recent_ratings[code, RATING_COUNT] = rating_counts[row, _MONTH]
         first_seen[code], last_seen[code] = first[row], last[row]
 
 

@@ -11,6 +11,7 @@ from shortlist.recall.route import Route, best
 
 ATTRIBUTE_SHARE = 0.25
 POOL = 100
+LAST_STEP = ItemCF.signals.index("decay_0")
 
 
 def similar_items(query: Query, itemcf: Route | None, count: int) -> tuple[Codes, Array]:
@@ -27,7 +28,7 @@ def similar_items(query: Query, itemcf: Route | None, count: int) -> tuple[Codes
     by_attributes, evenly = np.empty(len(pool), np.float32), np.ones(catalogue.term_count, np.float32)
     taste = taste_in_terms(catalogue.terms, evenly, query.recent.items, query.recent.weights)
     match_taste(catalogue.terms, evenly, taste, pool, by_attributes)
-    closeness = by_users[0] / max(by_users[0].max(initial=0), 1e-9)
+    closeness = by_users[LAST_STEP] / max(by_users[LAST_STEP].max(initial=0), 1e-9)
     popularity = np.tanh(catalogue.stats[pool, LOG_POPULARITY] / 10)  # settles ties
     scores = 0.99 * ((1 - ATTRIBUTE_SHARE) * closeness + ATTRIBUTE_SHARE * by_attributes) + 0.005 * popularity
     places = best(np.arange(len(pool), dtype=np.int32), scores.astype(np.float32), count)

@@ -1,6 +1,7 @@
 """The one function from Feast's arrays and the candidates to the ranker's matrix."""
 
 from collections.abc import Sequence
+from pkgutil import resolve_name
 
 import numpy as np
 
@@ -8,38 +9,49 @@ from shortlist.arrays import Floats
 from shortlist.attributes import Schema
 from shortlist.plugins import find_class
 from shortlist.query import Query
-from shortlist.ranking.classic_features import ClassicFeatures
 from shortlist.ranking.group import FeatureGroup
-from shortlist.ranking.item_features import TrendFeatures
-from shortlist.ranking.match_features import AffinityFeatures, ContrastFeatures
-from shortlist.ranking.route_features import RouteFeatures
-from shortlist.ranking.user_features import ActivityFeatures, ProfileFeatures
 from shortlist.recall.fusion import Candidates
 from shortlist.recall.route import Route
 
+# A new group takes one file in `features/`, and one line here.
+_BUILT_IN = (
+    "routes:RouteFeatures",
+    "trend:TrendFeatures",
+    "affinity:AffinityFeatures",
+    "contrast:ContrastFeatures",
+    "activity:ActivityFeatures",
+    "profiles:ProfileFeatures",
+    "classic:ClassicFeatures",
+)
 GROUPS: dict[str, type[FeatureGroup]] = {
-    group.name: group
-    for group in (
-        RouteFeatures,
-        TrendFeatures,
-        AffinityFeatures,
-        ContrastFeatures,
-        ActivityFeatures,
-        ProfileFeatures,
-        ClassicFeatures,
-    )
+    group.name: group for group in (resolve_name(f"shortlist.ranking.features.{entry}") for entry in _BUILT_IN)
 }
 
 
 def group_class(name: str) -> type[FeatureGroup]:
+    """`name` is that of a built-in group, or `module:Class`."""
     found: type[FeatureGroup] = find_class(name, GROUPS, FeatureGroup, "ranker.features")
     return found
 
 
 class Assembler:
+    """Stacks the rows of some feature groups into one matrix.
+
+    Args:
+        groups: The groups from top to bottom, as `ranker.features` names them.
+        schema: The attributes of the item table and of the user table.
+        routes: The fitted routes, in the order of `Candidates.ranks`.
+
+    Attributes:
+        names: The feature in each row.
+        categorical: The names whose values are category codes.
+        meanings: One sentence for each name, except where a plug-in gives none.
+    """
+
     def __init__(self, groups: Sequence[str], schema: Schema, routes: Sequence[Route]) -> None:
         self.names: list[str] = []
         self.categorical: list[str] = []
+        self.meanings: dict[str, str] = {}
         self._groups: list[tuple[FeatureGroup, slice]] = []
         for name in groups:
             group = group_class(name)(schema, routes)
@@ -47,6 +59,7 @@ class Assembler:
                 self._groups.append((group, slice(len(self.names), len(self.names) + len(names))))
                 self.names += names
                 self.categorical += group.categorical()
+                self.meanings.update(group.meanings())
 
     def __call__(self, query: Query, candidates: Candidates) -> Floats:
         """A row a feature and a column a candidate, which is the layout that the tree scorer reads fastest."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shortlist.arrays import NO_ITEMS, Codes, Floats
+from shortlist.arrays import NO_ITEMS, Codes, Floats, NamedRows
 from shortlist.config.model import Options
 from shortlist.likeness import match_taste, taste_in_terms
 from shortlist.query import Query
@@ -14,12 +14,17 @@ LEADING_TERMS = 8
 NEWCOMERS = 1000
 DECAY = np.array([0.7])
 
+SIGNALS = NamedRows()
+COSINE = SIGNALS.add(
+    "cosine", "The mean cosine of the candidate's attributes to the user's latest items', where rare ones weigh more."
+)
+
 
 class ByAttributes(Route):
     """An index from each term to a few of its items narrows the search; the items added since the fit join them."""
 
     name = "attributes"
-    signals = ("cosine",)
+    signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
 
     def __init__(self, options: Options, arrays: Arrays) -> None:
         super().__init__(options, arrays)
@@ -63,7 +68,7 @@ class ByAttributes(Route):
         return pool[best(matching, cosines[matching], count)]
 
     def describe(self, query: Query, items: Codes, out: Floats) -> None:
-        match_taste(query.catalogue.terms, self._rarity, self._taste(query), items, out[0])
+        match_taste(query.catalogue.terms, self._rarity, self._taste(query), items, out[COSINE])
 
     def _taste(self, query: Query) -> Floats:
         if self.name not in query.memo:

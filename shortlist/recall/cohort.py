@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shortlist.arrays import NO_ITEMS, Codes, Floats
+from shortlist.arrays import NO_ITEMS, Codes, Floats, NamedRows
 from shortlist.config.model import Options
 from shortlist.query import Query
 from shortlist.recall.neighbours import Table, table_of
@@ -12,10 +12,16 @@ ITEMS_PER_TERM = 400
 FEW_EVENTS = 5  # with more, the user's own history says it better
 PRIOR_EVENTS = 20
 
+SIGNALS = NamedRows()
+SHARE = SIGNALS.add("share", "The candidate's share of all that a cohort has, summed over the user's cohorts.")
+LIFT = SIGNALS.add(
+    "lift", "The log of how much more a cohort has the candidate than everyone does, summed over the user's cohorts."
+)
+
 
 class Cohort(Route):
     name = "cohort"
-    signals = ("share", "lift")
+    signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
     essential = True
 
     def __init__(self, options: Options, arrays: Arrays) -> None:
@@ -56,5 +62,5 @@ class Cohort(Route):
     def describe(self, query: Query, items: Codes, out: Floats) -> None:
         terms = query.user.terms
         evenly = np.ones((1, len(terms)), np.float32)
-        self._shares.add_sums(terms, evenly, items, out[:1], len(query.allowed))
-        self._lifts.add_sums(terms, evenly, items, out[1:], len(query.allowed))
+        self._shares.add_sums(terms, evenly, items, out[SHARE, None], len(query.allowed))
+        self._lifts.add_sums(terms, evenly, items, out[LIFT, None], len(query.allowed))

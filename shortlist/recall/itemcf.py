@@ -13,6 +13,7 @@ from shortlist.recall.route import Arrays, Sequences
 class ItemCF(NeighbourRoute):
     name = "itemcf"
     decays = (0, 0.8, 1)
+    measure = "The sum of the cosines between the candidate's users and those of"
     defaults: ClassVar[Options] = {"decay": 0.9, "neighbours": 100}
 
     @classmethod

@@ -50,9 +50,11 @@ class NeighbourRoute(Route):
     """Scores an item by its weights in the rows of the user's latest items, the older ones counting for less."""
 
     decays: ClassVar[tuple[float, ...]]  # the ranker sees the score at each of these; 0 is the last step alone
+    measure: ClassVar[str] = "The candidate's weight in the rows of"  # begins each signal's meaning
 
     def __init_subclass__(cls) -> None:
         cls.signals = tuple(f"decay_{decay:g}" for decay in cls.decays)
+        cls.meanings = {f"decay_{decay:g}": f"{cls.measure} {decay_in_words(decay)}." for decay in cls.decays}
 
     def __init__(self, options: Options, arrays: Arrays) -> None:
         super().__init__(options, arrays)
@@ -86,6 +88,14 @@ class NeighbourRoute(Route):
         order = np.argsort(-shares[:, 0], kind="stable")
         reasons: Codes = events.items[order[shares[order, 0] > 0]]
         return reasons
+
+
+def decay_in_words(decay: float) -> str:
+    """The items that `decayed` lets count, for the meaning of a feature."""
+    if decay == 0:
+        return "the items of the user's last step"
+    fading = "however far back" if decay == 1 else f"where each step back counts {decay:g} times as much"
+    return f"the user's latest items, {fading}"
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import DAY, SECOND, Array, Codes, Floats, Times, offsets_of
+from shortlist.arrays import DAY, SECOND, Array, Codes, Floats, NamedRows, Times, offsets_of
 from shortlist.config.model import Options
 from shortlist.kernels import kernel
 from shortlist.query import Query, Recent
@@ -24,7 +24,18 @@ OWN_DECAY, FOLLOWING_DECAY, ANCHOR_DECAY = np.array([0.88]), 0.6, 0.5
 NEARNESS = (0.85 ** np.arange(BEHIND)).astype(np.float32)
 OTHER_RATING = 0.15  # the worth of a precedent that was rated otherwise
 PERIOD = 10 * DAY  # a precedent this far from now counts half
-NEXT, CLOSEST, AT_ONCE, SAME_RATING, SAME_PERIOD, SOON, SUPPORT = range(7)
+
+SIGNALS = NamedRows()
+NEXT = SIGNALS.add(
+    "next", "The candidate's share of what others took next after the user's last item, by how alike their way was."
+)
+CLOSEST = SIGNALS.add("next_closest", "Like `next`, but nearly all the say goes to those who came the most alike way.")
+AT_ONCE = SIGNALS.add("next_at_once", "Like `next`, but those who took the next item within seconds have most say.")
+SAME_RATING = SIGNALS.add("next_same_rating", "Like `next`, but those who gave the user's last rating have most say.")
+SAME_PERIOD = SIGNALS.add("next_same_period", "Like `next`, but those whose events lie nearest to now have most say.")
+SOON = SIGNALS.add("soon", "The candidate's share of what others took within a few steps of the user's latest items.")
+VOTE_KINDS = len(SIGNALS.names)  # the signals so far are also the columns of a poll
+SUPPORT = SIGNALS.add("support", "The log of the weight of the closest precedents, which says how far to trust them.")
 
 
 class Trails(NamedTuple):
@@ -42,7 +53,7 @@ class Trails(NamedTuple):
 
 class Precedents(Route):
     name = "precedents"
-    signals = ("next", "next_closest", "next_at_once", "next_same_rating", "next_same_period", "soon", "support")
+    signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
     defaults: ClassVar[Options] = {"per_item": 2000}  # the latest are kept
 
     def __init__(self, options: Options, arrays: Arrays) -> None:
@@ -98,7 +109,7 @@ def _poll(
         marks[own[at]] = at + 2
     starts, ends = offsets[np.minimum(own[:ANCHORS], fitted)], offsets[np.minimum(own[:ANCHORS] + 1, fitted)]
     voted = np.empty(min(len(marks), (ends - starts).sum() * AHEAD), np.int32)
-    votes, count = np.empty((len(voted), SUPPORT), np.float32), 0
+    votes, count = np.empty((len(voted), VOTE_KINDS), np.float32), 0
     for anchor in range(len(starts)):
         familiar[2:], worth = strengths, ANCHOR_DECAY ** lags[anchor]
         familiar[marks[own[anchor]]] = 0  # every precedent has this one
@@ -141,5 +152,5 @@ def _look_up(voted: Codes, shares: Floats, items: Codes, out: Floats, slot_of: C
         slot_of[item] = slot + 1
     for row, item in enumerate(voted):
         if slot_of[item]:
-            out[:SUPPORT, slot_of[item] - 1] = shares[row]
+            out[:VOTE_KINDS, slot_of[item] - 1] = shares[row]
     slot_of[items] = 0

@@ -1,32 +1,34 @@
-"""The routes by name. A new route takes one file, and one entry here."""
+"""The routes by name, and their options."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 
 from shortlist.config import suggestion
 from shortlist.config.model import Options, RecallConfig
 from shortlist.errors import InputError
 from shortlist.files import load_arrays
 from shortlist.plugins import find_class
-from shortlist.recall.by_attributes import ByAttributes
-from shortlist.recall.cohort import Cohort
-from shortlist.recall.cooccurrence import Cooccurrence
-from shortlist.recall.ease import Ease
 from shortlist.recall.fusion import Recall
-from shortlist.recall.itemcf import ItemCF
 from shortlist.recall.popularity import Popularity
-from shortlist.recall.precedents import Precedents
-from shortlist.recall.repeats import Repeats
-from shortlist.recall.ridge import Ridge
 from shortlist.recall.route import Route
-from shortlist.recall.towers import SecondTowers, Towers
-from shortlist.recall.transitions import Transitions
 
+# A new route takes one file in this folder, and one line here.
+_BUILT_IN = (
+    "popularity:Popularity",
+    "ridge:Ridge",
+    "transitions:Transitions",
+    "cooccurrence:Cooccurrence",
+    "itemcf:ItemCF",
+    "ease:Ease",
+    "repeats:Repeats",
+    "by_attributes:ByAttributes",
+    "cohort:Cohort",
+    "towers:Towers",
+    "towers:SecondTowers",
+    "precedents:Precedents",
+)
 ROUTES: dict[str, type[Route]] = {
-    route.name: route
-    for route in (
-        *(Popularity, Ridge, Transitions, Cooccurrence, ItemCF, Ease),
-        *(Repeats, ByAttributes, Cohort, Towers, SecondTowers, Precedents),
-    )
+    route.name: route for route in (resolve_name(f"shortlist.recall.{entry}") for entry in _BUILT_IN)
 }
 
 

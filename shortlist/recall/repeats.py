@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shortlist.arrays import DAY, Codes, Floats, Times
+from shortlist.arrays import DAY, Codes, Floats, NamedRows, Times
 from shortlist.config.model import Options
 from shortlist.kernels import kernel
 from shortlist.query import Query
@@ -10,16 +10,27 @@ from shortlist.recall.route import Arrays, Route, Sequences, best
 from shortlist.recall.scratch import slots
 
 MAX_EVENTS = 3000
-COUNT, BY_STEP, BY_MONTH, BY_HALF_YEAR, DAYS_AGO, STEPS_AGO, SHARE, SHARE_SINCE_FIRST, OVERDUE, ITEM_RATE = range(10)
-USER_RATE, STEP_SIZE = range(10, 12)
+
+SIGNALS = NamedRows()
+COUNT = SIGNALS.add("count", "How many positives the user has on the candidate.")
+BY_STEP = SIGNALS.add("faded_by_step", "The user's positives on the candidate, each step back counting a fifth less.")
+BY_MONTH = SIGNALS.add("faded_by_month", "The user's positives on the candidate, with a half-life of 30 days.")
+BY_HALF_YEAR = SIGNALS.add("faded_by_half_year", "The user's positives on the candidate, with a half-life of 180 days.")
+DAYS_AGO = SIGNALS.add("days_ago", "Days since the user last had the candidate, or 0 if never.")
+STEPS_AGO = SIGNALS.add("steps_ago", "Steps since the user last had the candidate: 1 for the last step, or 0 if never.")
+SHARE = SIGNALS.add("share_of_steps", "The user's positives on the candidate, over one more than the user's steps.")
+SHARE_SINCE_FIRST = SIGNALS.add(
+    "share_since_first", "The user's positives on the candidate, over one more than the steps since the first one."
+)
+OVERDUE = SIGNALS.add("overdue", "The time since the user last had the candidate, over their usual time between two.")
+ITEM_RATE = SIGNALS.add("item_repeat_rate", "The share of everyone's positives on the candidate that were repeats.")
+USER_RATE = SIGNALS.add("user_repeat_rate", "The share of repeats among the user's positives after their first step.")
+STEP_SIZE = SIGNALS.add("events_per_step", "The mean number of positives in one of the user's steps.")
 
 
 class Repeats(Route):
     name = "repeats"
-    signals = (
-        *("count", "faded_by_step", "faded_by_month", "faded_by_half_year", "days_ago", "steps_ago"),
-        *("share_of_steps", "share_since_first", "overdue", "item_repeat_rate", "user_repeat_rate", "events_per_step"),
-    )
+    signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
 
     @classmethod
     def applies_to(cls, log: Sequences) -> bool:

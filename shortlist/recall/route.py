@@ -56,6 +56,7 @@ class Route(ABC):
 
     name: ClassVar[str]
     signals: ClassVar[tuple[str, ...]]  # the rows that `describe` fills
+    meanings: ClassVar[Mapping[str, str]] = {}
     defaults: ClassVar[Options] = {}
     choices: ClassVar[dict[str, tuple[float, ...]]] = {}  # option values to try on the valid part
     essential: ClassVar[bool] = False  # kept even where it adds nothing on the valid part

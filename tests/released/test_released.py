@@ -12,8 +12,8 @@ import pytest
 import shortlist
 from shortlist.errors import OutdatedError
 from shortlist.feature_repo import views
-from shortlist.ranking.item_features import TrendFeatures
-from shortlist.ranking.user_features import ActivityFeatures
+from shortlist.ranking.features.activity import ActivityFeatures
+from shortlist.ranking.features.trend import TrendFeatures
 from shortlist.workspace import Workspace
 from tests.commands import run_shortlist
 from tests.serving.support import POPULARITY_ONLY, history, ids

@@ -10,7 +10,7 @@ WINDOW = RECENT_EVENTS - 2  # the oldest event read needs one before it, to know
 GAPS, RATINGS, WEIGHTS = 14, 12, 6  # buckets
 TRAITS = GAPS + RATINGS + WEIGHTS
 RELATIONS = 7
-LOG_LAG = 2  # the relation by which attention fades before anything is learnt
+SAME_STEP, STEP_BEFORE, LOG_LAG, LAG, SAME_TIME, LOG_SECONDS, EARLIER_VISIT = range(RELATIONS)
 
 
 @kernel
@@ -38,10 +38,10 @@ def relate(steps: Codes, times: Times, out: Array) -> None:
     for at in range(len(steps)):
         lag = np.float32(steps[-1] - steps[at])
         seconds = np.float32(max(times[-1] - times[at], 0) / SECOND)
-        out[0, at] = lag == 0
-        out[1, at] = lag == 1
+        out[SAME_STEP, at] = lag == 0
+        out[STEP_BEFORE, at] = lag == 1
         out[LOG_LAG, at] = np.log(lag + np.float32(1))
-        out[3, at] = lag / 16
-        out[4, at] = seconds == 0
-        out[5, at] = np.log(seconds + np.float32(1)) / 4
-        out[6, at] = seconds / (seconds + 600)  # near 1 for an earlier visit
+        out[LAG, at] = lag / 16
+        out[SAME_TIME, at] = seconds == 0
+        out[LOG_SECONDS, at] = np.log(seconds + np.float32(1)) / 4
+        out[EARLIER_VISIT, at] = seconds / (seconds + 600)

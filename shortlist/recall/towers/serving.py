@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from shortlist.arrays import NO_ITEMS, Array, Codes, Floats
+from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, NamedRows
 from shortlist.config.model import Options
 from shortlist.kernels import summing_kernel
 from shortlist.query import History, Query, Recent, recent_positives
@@ -17,10 +17,18 @@ from shortlist.recall.towers.network import item_tower, user_tower
 FAVOURITES = 32  # log-probabilities are relative to this many best items, which a nearest-neighbour index can find too
 SAMPLED_USERS = 600  # on whom an index is shaped and measured
 
+SIGNALS = NamedRows()
+LOGIT = SIGNALS.add("logit", "The dot product of the user's vector and the candidate's.")
+LOG_PROBABILITY = SIGNALS.add(
+    "log_probability", f"The log of the candidate's chance under a softmax over the user's best {FAVOURITES} items."
+)
+COSINE = SIGNALS.add("cosine", "The cosine of the user's vector and the candidate's.")
+LAST_ITEM_COSINE = SIGNALS.add("last_item_cosine", "The cosine of the candidate's vector and the user's last item's.")
+
 
 class Towers(Route):
     name = "towers"
-    signals = ("logit", "log_probability", "cosine", "last_item_cosine")
+    signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
     defaults: ClassVar[Options] = {"effort": 1, "exact_items": 20_000}  # a larger catalogue gets an index
     carries_forward = True
 
@@ -117,7 +125,7 @@ def _fill_signals(user: Floats, candidates: Floats, favourites: Floats, last_ite
     for at in range(len(candidates)):
         vector = candidates[at]
         score, length = dot(user, vector), np.sqrt(dot(vector, vector))
-        out[0, at] += score
-        out[1, at] += score - log_total
-        out[2, at] += score / max(user_length * length, 1e-9)
-        out[3, at] += dot(last_item, vector) / max(last_length * length, 1e-9)
+        out[LOGIT, at] += score
+        out[LOG_PROBABILITY, at] += score - log_total
+        out[COSINE, at] += score / max(user_length * length, 1e-9)
+        out[LAST_ITEM_COSINE, at] += dot(last_item, vector) / max(last_length * length, 1e-9)

@@ -6,7 +6,9 @@ from shortlist.arrays import HOUR
 from shortlist.attributes import Attributes, Schema
 from shortlist.catalogue import Catalogue
 from shortlist.query import History, Query, recent_positives
-from shortlist.ranking.match_features import ARRIVALS, ContrastFeatures
+from shortlist.ranking.features.contrast import ContrastFeatures
+
+ARRIVALS = ("arrival_after_last_item", "hours_from_nearest_arrival", "age_of_last_item")
 
 
 def arrivals_after(own):
