@@ -98,7 +98,7 @@ def words_of(title: str) -> list[str]:
 
 
 def padded(rows: Iterable[list[int]], width: int = 1) -> Codes:
-    """Lists of term codes as one matrix, filled up with -1."""
+    """Lists of term codes as one matrix, at least `width` wide, filled up with -1."""
     lists = list(rows)
     sizes = np.fromiter(map(len, lists), np.int64, len(lists))
     matrix = np.full((len(lists), max(width, sizes.max(initial=0))), -1, np.int32)

@@ -102,6 +102,7 @@ class Catalogue:
             setattr(self, name, self._storage[name][: self.size])
 
     def set_profiles(self, codes: Codes, rows: Sequence[Mapping[str, Any]]) -> None:
+        """`rows` has each item's row of `item_profile`."""
         terms = padded((self._codes_for(self.attributes.terms_of(row)) for row in rows), self.terms.shape[1])
         if extra := terms.shape[1] - self.terms.shape[1]:
             for arrays in (self._blanks, self._storage):
@@ -119,6 +120,7 @@ class Catalogue:
         self._refresh_availability(codes)
 
     def set_stats(self, codes: Codes, stats: Array) -> None:
+        """`stats` has a row for each of `codes`, and a column for each of `STATS`."""
         self.stats[codes] = stats
         counts = np.nan_to_num(stats[:, EVENT_COUNT]).astype(np.float64)
         self.stats[codes, EVENT_COUNT] = counts
@@ -140,7 +142,10 @@ class Catalogue:
                 del self._leaders[column]
 
     def hottest(self, column: int, allowed: Mask, count: int) -> Codes:
-        """The allowed items with most heat. A short list of leaders, kept up as events arrive, mostly suffices."""
+        """The allowed items that are highest in a `column` of `heat`.
+
+        A short list of leaders, kept up as events arrive, mostly suffices.
+        """
         if column not in self._leaders:
             self._leaders[column] = self._by_heat(column, np.arange(self.size, dtype=np.int32))[:LEADERS].copy()
         leaders = self._leaders[column]
@@ -207,8 +212,8 @@ def _promote(leaders: Codes, heat: Array, column: int, changed: Codes) -> None:
         if not moved[item]:
             continue
         moved[item] = False
-        own, place = heat[item, column], size
-        while place and (heat[leaders[place - 1], column], -leaders[place - 1]) < (own, -item):
+        item_heat, place = heat[item, column], size
+        while place and (heat[leaders[place - 1], column], -leaders[place - 1]) < (item_heat, -item):
             if place < len(leaders):
                 leaders[place] = leaders[place - 1]
             place -= 1

@@ -1,4 +1,8 @@
-"""The one way that kernels are compiled, and cached on disk."""
+"""The one way that kernels are compiled, and cached on disk.
+
+Under `NUMBA_DISABLE_JIT=1` they run as plain Python, and can be stepped through. So a kernel must mean the same both
+ways: a divisor that can be zero is a NumPy number, and so is a negative number that is to wrap round to unsigned.
+"""
 
 import contextlib
 import hashlib
@@ -9,6 +13,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.cpython.unsafe import numbers
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,12 +30,21 @@ def summing_kernel(function: Function) -> Function:
 
 
 def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
+    if numba.config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)  # compiled code gives NaN and infinity without a warning
     dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
     # The cache goes beside the source, or else into the home folder. With neither writable, each start compiles.
-    if is_jitted(dispatcher):  # not so under NUMBA_DISABLE_JIT
-        with contextlib.suppress(RuntimeError):
-            dispatcher._cache = _Cache(function)
+    with contextlib.suppress(RuntimeError):
+        dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
+
+
+def _trailing_zeros_in_python(bits: int) -> int:
+    return (int(bits) & -int(bits)).bit_length() - 1
+
+
+# The place of the lowest bit that is set. Numba's takes one instruction, but exists only in compiled code.
+trailing_zeros = _trailing_zeros_in_python if numba.config.DISABLE_JIT else numbers.trailing_zeros
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

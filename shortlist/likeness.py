@@ -10,7 +10,14 @@ TINY = np.float32(1e-12)
 
 @kernel
 def taste_in_terms(terms: Codes, term_weights: Floats, items: Codes, strengths: Floats) -> Floats:
-    """The weighted mean of some items' term vectors, each of unit length."""
+    """The weighted mean of some items' term vectors, each of unit length.
+
+    Args:
+        terms: The catalogue's: a row of term codes for each item.
+        term_weights: Each term's entry in a vector. Terms past its end are left out.
+        items: The items to average.
+        strengths: The weight of each of `items` in the mean.
+    """
     taste, total = np.zeros(len(term_weights), np.float32), strengths.sum()
     for at, item in enumerate(items):
         if strengths[at] > 0 and len(taste):
@@ -27,7 +34,7 @@ def taste_in_terms(terms: Codes, term_weights: Floats, items: Codes, strengths: 
 
 @kernel
 def match_taste(terms: Codes, term_weights: Floats, taste: Floats, items: Codes, out: Floats) -> None:
-    """Each item's mean cosine to the items behind `taste`."""
+    """Writes each item's mean cosine to the items behind `taste`, which `taste_in_terms` made from the same terms."""
     for at, item in enumerate(items):
         overlap, square = np.float32(0), TINY
         for place in range(terms.shape[1] if len(taste) else 0):

@@ -15,7 +15,10 @@ LAST_STEP = ItemCF.signals.index("decay_0")
 
 
 def similar_items(query: Query, itemcf: Route | None, count: int) -> tuple[Codes, Array]:
-    """`query` is that of a visitor who has touched the one item. Scores lie between 0 and 1."""
+    """`query` is that of a visitor who has touched the one item. Scores lie between 0 and 1.
+
+    `itemcf` is the fitted route of that name. Without it, the attributes alone decide.
+    """
     catalogue, (item,) = query.catalogue, query.recent.items
     query.allowed[item] = False
     pool = itemcf.nominate(query, max(count, POOL)) if itemcf else NO_ITEMS

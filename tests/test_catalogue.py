@@ -30,9 +30,9 @@ def test_hottest_equals_a_full_sort_while_events_and_items_arrive(size):
         record(catalogue, state, rng.integers(catalogue.size, size=count), time, rng.integers(2, size=count))
         for column in range(ALL_TIME):
             allowed = rng.random(catalogue.size) < rng.choice([0.02, 0.5, 1])
-            wanted = rng.choice([10, 200, LEADERS])
+            asked = rng.choice([10, 200, LEADERS])
             order = np.argsort(-catalogue.heat[:, column], kind="stable")
-            assert np.array_equal(catalogue.hottest(column, allowed, wanted), order[allowed[order]][:wanted])
+            assert np.array_equal(catalogue.hottest(column, allowed, asked), order[allowed[order]][:asked])
 
 
 def test_a_leader_whose_count_fades_to_nothing_makes_way_for_an_outsider():

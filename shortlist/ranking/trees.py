@@ -1,4 +1,6 @@
-"""Scores LightGBM's trees with leaf bit masks (QuickScorer; Lucchese and others, 2015), all candidates at once.
+"""Scores LightGBM's trees with leaf bit masks, all candidates at once.
+
+The method is that of Lucchese and others, "QuickScorer", 2015.
 
 Number a tree's leaves from left to right. Each split that sends a row to the right rules out the leaves on its left,
 and the lowest leaf that no split has ruled out is the one that the row reaches. So there is no walk and no branch:
@@ -12,10 +14,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from shortlist.arrays import Array, Floats, offsets_of
-from shortlist.kernels import kernel
+from shortlist.kernels import kernel, trailing_zeros
 
 Node = Mapping[str, Any]
 
@@ -83,7 +84,7 @@ def _comparison(node: Node) -> tuple[Input, float]:
 
 class Trees:
     def __init__(self, arrays: Mapping[str, Array], rows: Sequence[int]) -> None:
-        """`rows` gives the row of the matrix that holds each of the model's features."""
+        """`arrays` come from `compile_trees`. `rows` gives the matrix's row for each of the model's features."""
         self.rows = np.array(rows, np.int64)
         others = (arrays[name] for name in ("if_missing", "category_starts", "goes_right"))
         self._inputs = self.rows[arrays["features"]], *others
@@ -144,7 +145,7 @@ def _inputs_of(
 def _sum_leaves(
     inputs: Floats, rows: Array, starts: Array, sources: Array, thresholds: Floats, masks: Array, leaves: Array
 ) -> Array:
-    width, everything = np.uint64(inputs.shape[1]), masks.dtype.type(-1)
+    width, everything = np.uint64(inputs.shape[1]), masks.dtype.type(np.int64(-1))
     totals, reachable = np.zeros(inputs.shape[1]), _aligned(np.empty(inputs.shape[1] + LANES, masks.dtype))
     for tree in range(len(leaves)):
         for at in range(width):

@@ -1,4 +1,7 @@
-"""Items whose attributes resemble the user's latest. It needs no events of an item, so it reaches new ones."""
+"""Items whose attributes resemble the user's latest. It needs no events of an item, so it reaches new ones.
+
+It has no published source: it is content-based filtering, by the cosine between terms weighted by their rarity.
+"""
 
 import numpy as np
 

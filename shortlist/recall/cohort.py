@@ -1,4 +1,8 @@
-"""What people with the same profile have. It gives a user without events a list of their own."""
+"""What people with the same profile have. It gives a user without events a list of their own.
+
+A cohort is everyone whose profile has one term. This is a variant of the demographic filtering in Pazzani, "A Framework
+for Collaborative, Content-Based and Demographic Filtering", 1999.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""Items that turn up within a few steps of each other, in either order."""
+"""Items that turn up within a few steps of each other, in either order.
+
+It has no published source: it is a variant of `itemcf` in which a pair counts less the further apart it lies.
+"""
 
 from typing import ClassVar
 

@@ -1,4 +1,7 @@
-"""EASE (Steck, 2019): each item regressed on all the others that the same users have, in closed form."""
+"""EASE: each item regressed on all the others that the same users have, in closed form.
+
+From Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", 2019.
+"""
 
 from typing import ClassVar
 
@@ -29,7 +32,7 @@ class Ease(NeighbourRoute):
         gram[np.diag_indices_from(gram)] += options["penalty"]
         precision = inv(gram, overwrite_a=True, check_finite=False, assume_a="pos")
         solved = np.ascontiguousarray(precision / -np.diag(precision))
-        rows = with_tail(head, solved, pairs, pairs.item_events + options["penalty"], own=False)
+        rows = with_tail(head, solved, pairs, pairs.item_events + options["penalty"], with_self=False)
         return cls.pack(rows, log, options)
 
     def events(self, query: Query) -> Recent:

@@ -1,4 +1,7 @@
-"""Reciprocal-rank fusion: many routes' nominations into one list of candidates."""
+"""Reciprocal-rank fusion: many routes' nominations into one list of candidates.
+
+From Cormack, Clarke and Buettcher, "Reciprocal Rank Fusion Outperforms Condorcet", 2009, with a weight for each route.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,8 +12,7 @@ from shortlist.arrays import NO_ITEMS, Array, Codes, Floats
 from shortlist.config.model import RecallConfig
 from shortlist.kernels import kernel
 from shortlist.query import Query
-from shortlist.recall.route import Route, best, nominations_of
-from shortlist.recall.scratch import slots
+from shortlist.recall.route import Route, best, nominations_of, slots
 
 LAST_RESORT = 1e-6  # the least weight of an essential route
 
@@ -19,8 +21,8 @@ class Candidates(NamedTuple):
     """The recalled items, best first, then any that the caller added."""
 
     items: Codes
-    recalled: int
-    fused: Floats
+    recalled: int  # how many
+    fused: Floats  # the sum of each item's votes
     ranks: Floats  # a row a route, from 0; the depth of the lists where the route did not nominate the item
     nominations: list[Codes]  # each route's
 
@@ -32,6 +34,7 @@ class Recall:
         self._ballots = [_ballot(routes, config, starts_visit) for starts_visit in (False, True)]
 
     def __call__(self, query: Query, extra: Codes = NO_ITEMS) -> Candidates:
+        """`extra` are items to add after the recalled ones, allowed or not, unless they are among those."""
         voters, votes = self._ballots[query.starts_visit]
         nominations = [nominations_of(route, query, self.depth) if route else NO_ITEMS for route in voters]
         nominated, sizes = np.concatenate(nominations), np.array([len(items) for items in nominations])
@@ -49,6 +52,7 @@ def _ballot(routes: Sequence[Route], config: RecallConfig, starts_visit: bool) -
 
 
 def votes_by_rank(config: RecallConfig) -> Array:
+    """What each place in a route's list is worth, before the route's weight."""
     return 1 / (config.fusion_offset + 1 + np.arange(config.candidates))
 
 

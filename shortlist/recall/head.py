@@ -9,18 +9,26 @@ from collections.abc import Iterator
 import numpy as np
 
 from shortlist.arrays import Array, Codes, Floats
-from shortlist.recall.neighbours import Row
+from shortlist.recall.neighbours import SparseRow
 from shortlist.recall.pairs import Pairs
 
 
 def head_of(events_per_item: Array, size: float) -> Codes:
-    """The most popular items that have events, most popular first."""
+    """The `size` most popular items that have events, most popular first."""
     order = np.argsort(-events_per_item, kind="stable")[: int(size)]
     return order[events_per_item[order] > 0].astype(np.int32)
 
 
-def with_tail(head: Codes, solved: Floats, pairs: Pairs, diagonal: Array, own: bool) -> Iterator[Row]:
-    """Every item's row: `solved` between head items, and elsewhere `pairs` over the row's `diagonal`."""
+def with_tail(head: Codes, solved: Floats, pairs: Pairs, diagonal: Array, with_self: bool) -> Iterator[SparseRow]:
+    """Every item's row of weights.
+
+    Args:
+        head: The most popular items.
+        solved: The exact weights between those.
+        pairs: The sums from which all other weights are approximated.
+        diagonal: For each item, its count plus the penalty, by which its sums are divided.
+        with_self: Whether an item keeps its weight for itself.
+    """
     place = np.full(pairs.item_count, -1)
     place[head] = np.arange(len(head))
     has_tail = np.count_nonzero(pairs.item_events) > len(head)
@@ -32,7 +40,7 @@ def with_tail(head: Codes, solved: Floats, pairs: Pairs, diagonal: Array, own: b
             in_tail = place[columns] < 0
             columns = np.concatenate([head, columns[in_tail]])
             weights = np.concatenate([solved[place[item]], weights[in_tail]])
-        yield (columns, weights) if own else (columns[columns != item], weights[columns != item])
+        yield (columns, weights) if with_self else (columns[columns != item], weights[columns != item])
 
 
 def _shrinkage(head: Codes, solved: Floats, pairs: Pairs, diagonal: Array, place: Array) -> float:

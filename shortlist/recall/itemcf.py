@@ -1,4 +1,7 @@
-"""Item-based collaborative filtering: the cosine between two items' sets of users."""
+"""Item-based collaborative filtering: the cosine between two items' sets of users.
+
+After Deshpande and Karypis, "Item-Based Top-N Recommendation Algorithms", 2004.
+"""
 
 from typing import ClassVar
 

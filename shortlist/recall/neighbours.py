@@ -9,15 +9,14 @@ from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask, offsets_of
 from shortlist.config.model import Options
 from shortlist.kernels import kernel
 from shortlist.query import Query, Recent
-from shortlist.recall.route import Arrays, Route, Sequences, best
-from shortlist.recall.scratch import slots
+from shortlist.recall.route import Arrays, Route, Sequences, best, slots
 
-Row = tuple[Codes, Floats]
+SparseRow = tuple[Codes, Floats]  # items, and a weight for each
 NEGLIGIBLE = 0.01  # an event whose decay has fallen below this is skipped
 MAX_ENTRIES, FEWEST_NEIGHBOURS = 40_000_000, 20  # of a table, at 8 bytes each; and of a row that is cut to fit
 
 
-def table_of(rows: Iterable[Row], keep: int) -> dict[str, Array]:
+def table_of(rows: Iterable[SparseRow], keep: int) -> dict[str, Array]:
     """Packs rows of (items, weights), each cut to its `keep` weights of largest size."""
     all_items, all_weights = [NO_ITEMS], [np.empty(0, np.float32)]
     for items, weights in rows:
@@ -34,6 +33,8 @@ def table_of(rows: Iterable[Row], keep: int) -> dict[str, Array]:
 
 
 class Table:
+    """The arrays of `table_of`. To sum some `rows`, each is first multiplied by its entry in `strengths`."""
+
     def __init__(self, offsets: Array, items: Array, weights: Floats) -> None:
         self._arrays = offsets, items, weights
 
@@ -60,19 +61,20 @@ class NeighbourRoute(Route):
         super().__init__(options, arrays)
         self._table = Table(arrays["offsets"], arrays["items"], arrays["weights"])
         self._decays = np.array(self.decays)
-        self._own_decay = np.array([options["decay"]], np.float64)
+        self._nominating_decay = np.array([options["decay"]], np.float64)
 
     @staticmethod
-    def pack(rows: Iterable[Row], log: Sequences, options: Options) -> Arrays:
+    def pack(rows: Iterable[SparseRow], log: Sequences, options: Options) -> Arrays:
         """A very large catalogue keeps fewer neighbours than asked, so that the table stays within memory."""
         return table_of(rows, min(int(options["neighbours"]), max(MAX_ENTRIES // log.item_count, FEWEST_NEIGHBOURS)))
 
     def events(self, query: Query) -> Recent:
+        """The user's positives whose rows are summed."""
         return query.recent
 
     def nominate(self, query: Query, count: int) -> Codes:
         events = self.events(query)
-        strengths = decayed(events.lags, events.weights, self._own_decay)
+        strengths = decayed(events.lags, events.weights, self._nominating_decay)
         return self._table.top(events.items, strengths[0], query.allowed, count)
 
     def describe(self, query: Query, items: Codes, out: Floats) -> None:
@@ -82,7 +84,7 @@ class NeighbourRoute(Route):
 
     def reasons(self, query: Query, item: int) -> Codes:
         events = self.events(query)
-        strengths = np.diag(decayed(events.lags, events.weights, self._own_decay)[0])
+        strengths = np.diag(decayed(events.lags, events.weights, self._nominating_decay)[0])
         shares = np.zeros((len(strengths), 1), np.float32)
         self._table.add_sums(events.items, strengths, np.array([item], np.int32), shares, len(query.allowed))
         order = np.argsort(-shares[:, 0], kind="stable")
@@ -114,9 +116,9 @@ def decayed(lags: Codes, weights: Floats, decays: Array) -> Floats:
 
 
 @kernel
-def _weights_of(wanted: Codes, items: Codes, weights: Floats, slot_of: Codes) -> Floats:
-    found = np.empty(len(wanted), np.float32)
-    for slot, item in enumerate(wanted):
+def _weights_of(kept: Codes, items: Codes, weights: Floats, slot_of: Codes) -> Floats:
+    found = np.empty(len(kept), np.float32)
+    for slot, item in enumerate(kept):
         slot_of[item] = slot + 1
     for at, item in enumerate(items):
         if slot_of[item]:
@@ -127,7 +129,7 @@ def _weights_of(wanted: Codes, items: Codes, weights: Floats, slot_of: Codes) ->
 @kernel
 def _sum_rows(
     offsets: Array, items: Array, weights: Floats, rows: Codes, strengths: Floats, allowed: Mask, slot_of: Codes
-) -> Row:
+) -> SparseRow:
     entries = 0
     for at, row in enumerate(rows):
         if strengths[at] != 0 and row < len(offsets) - 1:
@@ -161,13 +163,13 @@ def _gather_rows(
     weights: Floats,
     rows: Codes,
     strengths: Floats,
-    wanted: Codes,
+    asked: Codes,
     out: Floats,
     slot_of: Codes,
 ) -> None:
-    size = len(wanted)
+    size = len(asked)
     for slot in range(size):
-        slot_of[wanted[slot]] = slot + 1
+        slot_of[asked[slot]] = slot + 1
     line = np.zeros(size + 1, np.float32)  # items that nobody asked about land in place 0
     found = line[1:]
     for at, row in enumerate(rows):
@@ -186,4 +188,4 @@ def _gather_rows(
         for slot in range(size):
             found[slot] = 0
     for slot in range(size):
-        slot_of[wanted[slot]] = 0
+        slot_of[asked[slot]] = 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from shortlist.arrays import Array, Codes, Floats, offsets_of
 from shortlist.kernels import kernel
-from shortlist.recall.neighbours import Row
+from shortlist.recall.neighbours import SparseRow
 from shortlist.recall.route import Sequences
 
 MAX_DISTINCT = 1000  # of one user's items; the pairs of a robot would otherwise cost the square of its history
@@ -19,7 +19,16 @@ class Pairs:
 
         their two weights x `ahead[steps from i to j]` (or `behind[steps from j to i]`) x the later one's `late` factor.
 
-    Both kernels start at a gap of zero steps, where `ahead` decides. No row is ever dense in the catalogue.
+    No row is ever dense in the catalogue.
+
+    Args:
+        log: The histories.
+        ahead: A factor for each gap in steps where j comes after i. It starts at zero steps, where it decides.
+        behind: The same where j comes before i.
+        weights: One for each event.
+        late: A factor for each event, used where it is the later of a pair.
+        reach: Events that lie this many apart, or more, are no pair.
+        taper: Whether pairs fade out towards `reach`.
     """
 
     def __init__(
@@ -42,22 +51,22 @@ class Pairs:
         self._log = (log.offsets, log.users, log.items, log.steps, *(np.array(part, np.float32) for part in factors))
         self._sums = np.zeros(log.item_count)
 
-    def row(self, item: int) -> Row:
+    def row(self, item: int) -> SparseRow:
         return _pair_row(self._events[self._starts[item] : self._starts[item + 1]], self._sums, *self._log)
 
-    def rows(self, scale: Callable[[int, Codes, Floats], Array], own: bool = False) -> Iterator[Row]:
-        """Every row after `scale(item, columns, sums)`; without the item's own column unless `own`."""
+    def rows(self, scale: Callable[[int, Codes, Floats], Array], with_self: bool = False) -> Iterator[SparseRow]:
+        """Every row after `scale(item, columns, sums)`; without the item's own column unless `with_self`."""
         for item in range(self.item_count):
             columns, sums = self.row(item)
             weights = scale(item, columns, sums).astype(np.float32)
-            yield (columns, weights) if own else (columns[columns != item], weights[columns != item])
+            yield (columns, weights) if with_self else (columns[columns != item], weights[columns != item])
 
-    def block(self, head: Codes) -> Floats:
+    def block(self, items: Codes) -> Floats:
         """The dense rows and columns of some items."""
-        place = np.full(self.item_count, len(head))
-        place[head] = np.arange(len(head))
-        block, line = np.empty((len(head), len(head)), np.float32), np.zeros(len(head) + 1, np.float32)
-        for at, item in enumerate(head.tolist()):
+        place = np.full(self.item_count, len(items))
+        place[items] = np.arange(len(items))
+        block, line = np.empty((len(items), len(items)), np.float32), np.zeros(len(items) + 1, np.float32)
+        for at, item in enumerate(items.tolist()):
             columns, sums = self.row(item)
             line[:] = 0
             line[place[columns]] = sums
@@ -66,7 +75,7 @@ class Pairs:
 
 
 def shared_users(log: Sequences, user_weight: Callable[[Array], Array]) -> Pairs:
-    """For each pair of items, the users who have both, weighted by their number of items."""
+    """For each pair of items, the users who have both, each counting `user_weight(their number of items)`."""
     users = log.users
     newest_first = (users.astype(np.int64) * log.item_count + log.items)[::-1]
     kept = np.sort(len(users) - 1 - np.unique(newest_first, return_index=True)[1])
@@ -105,7 +114,7 @@ def _pair_row(
     ahead: Floats,
     behind: Floats,
     by_distance: Floats,
-) -> Row:
+) -> SparseRow:
     reach = len(by_distance)
     found, count = np.empty(min(len(sums), 2 * reach * len(events)) + 1, np.int32), 0
     for event in events:

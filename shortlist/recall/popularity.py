@@ -1,4 +1,7 @@
-"""What everybody is touching now. It reads the live `item_trend`, so it has nothing to fit."""
+"""What everybody is touching now. It reads the live `item_trend`, so it has nothing to fit.
+
+A variant of the recent popularity in Ji and others, "A Re-visit of the Popularity Baseline", 2020.
+"""
 
 from typing import ClassVar
 

@@ -1,6 +1,8 @@
 """What others did next when they stood where this user stands: on the same item, having come the same way.
 
 Tables and networks average over everyone who had an item. This keeps the sequences, and lets the closest few speak.
+
+A variant of the session neighbours in Garg and others, "Sequence and Time Aware Neighborhood" (STAN), 2019.
 """
 
 from typing import ClassVar, NamedTuple
@@ -12,18 +14,17 @@ from shortlist.config.model import Options
 from shortlist.kernels import kernel
 from shortlist.query import Query, Recent
 from shortlist.recall.neighbours import decayed
-from shortlist.recall.route import Arrays, Route, Sequences, best
-from shortlist.recall.scratch import slots
+from shortlist.recall.route import Arrays, Route, Sequences, best, slots
 
 ANCHORS = 3  # the user's latest items, whose precedents are read
 BEHIND, AHEAD = 15, 19  # events around a precedent
 COMPARED_AHEAD = 7  # the user may have had the same items in another order
 FOLLOWING_STEPS = 5
 SEEN_EVENTS = 3000
-OWN_DECAY, FOLLOWING_DECAY, ANCHOR_DECAY = np.array([0.88]), 0.6, 0.5
+HISTORY_DECAY, FOLLOWING_DECAY, ANCHOR_DECAY = np.array([0.88]), 0.6, 0.5
 NEARNESS = (0.85 ** np.arange(BEHIND)).astype(np.float32)
 OTHER_RATING = 0.15  # the worth of a precedent that was rated otherwise
-PERIOD = 10 * DAY  # a precedent this far from now counts half
+HALF_WORTH_GAP = 10 * DAY  # a precedent this far from now counts half
 
 SIGNALS = NamedRows()
 NEXT = SIGNALS.add(
@@ -88,7 +89,7 @@ class Precedents(Route):
     def _poll(self, query: Query) -> tuple[Codes, Floats, float]:
         if self.name not in query.memo:
             recent, seen = query.recent, query.user.history.items[-SEEN_EVENTS:]
-            strengths = decayed(recent.lags, np.ones_like(recent.weights), OWN_DECAY)[0]
+            strengths = decayed(recent.lags, np.ones_like(recent.weights), HISTORY_DECAY)[0]
             query.memo[self.name] = _poll(self._trails, recent, strengths, seen, query.now, slots(len(query.allowed)))
         poll: tuple[Codes, Floats, float] = query.memo[self.name]
         return poll
@@ -103,16 +104,16 @@ def _poll(
     An item's mark is its row of the votes, negated, or else its place in `familiar`, which says how lately it was seen.
     """
     items, steps, times, ratings, behind, ahead, offsets, places = trails
-    own, lags, own_ratings, fitted = recent.items, recent.lags, recent.ratings, len(offsets) - 1
-    familiar, marks[seen] = np.zeros(len(own) + 2, np.float32), 1
-    for at in range(len(own) - 1, -1, -1):
-        marks[own[at]] = at + 2
-    starts, ends = offsets[np.minimum(own[:ANCHORS], fitted)], offsets[np.minimum(own[:ANCHORS] + 1, fitted)]
+    latest, lags, latest_ratings, fitted = recent.items, recent.lags, recent.ratings, len(offsets) - 1
+    familiar, marks[seen] = np.zeros(len(latest) + 2, np.float32), 1
+    for at in range(len(latest) - 1, -1, -1):
+        marks[latest[at]] = at + 2
+    starts, ends = offsets[np.minimum(latest[:ANCHORS], fitted)], offsets[np.minimum(latest[:ANCHORS] + 1, fitted)]
     voted = np.empty(min(len(marks), (ends - starts).sum() * AHEAD), np.int32)
     votes, count = np.empty((len(voted), VOTE_KINDS), np.float32), 0
     for anchor in range(len(starts)):
         familiar[2:], worth = strengths, ANCHOR_DECAY ** lags[anchor]
-        familiar[marks[own[anchor]]] = 0  # every precedent has this one
+        familiar[marks[latest[anchor]]] = 0  # every precedent has this one
         for place in places[starts[anchor] : ends[anchor]]:
             before = after = np.float32(0)
             for gap in range(behind[place]):
@@ -139,9 +140,9 @@ def _poll(
                     votes[row, NEXT] += vote
                     votes[row, CLOSEST] += (before + 0.1) ** 3
                     votes[row, AT_ONCE] += vote / (1 + (times[event] - times[place]) / SECOND)
-                    votes[row, SAME_RATING] += vote * (1 if ratings[place] == own_ratings[anchor] else OTHER_RATING)
-                    votes[row, SAME_PERIOD] += vote / (1 + abs(times[place] - now) / PERIOD)
-    marks[seen], marks[own], marks[voted[:count]] = 0, 0, 0
+                    votes[row, SAME_RATING] += vote * (1 if ratings[place] == latest_ratings[anchor] else OTHER_RATING)
+                    votes[row, SAME_PERIOD] += vote / (1 + abs(times[place] - now) / HALF_WORTH_GAP)
+    marks[seen], marks[latest], marks[voted[:count]] = 0, 0, 0
     totals = votes[:count].sum(axis=0)
     return voted[:count], votes[:count] / (totals + np.float32(1)), np.log1p(totals[CLOSEST])
 

@@ -33,6 +33,7 @@ ROUTES: dict[str, type[Route]] = {
 
 
 def route_class(name: str) -> type[Route]:
+    """`name` is that of a built-in route, or `module:Class`."""
     found: type[Route] = find_class(name, ROUTES, Route, "recall.routes")
     return found
 
@@ -77,4 +78,5 @@ def load_recall(config: RecallConfig, folder: Path) -> Recall:
 
 
 def load_route(route: type[Route], config: RecallConfig, folder: Path) -> Route:
+    """`folder` is the one that `load_recall` takes."""
     return route(options_for(route, config), load_arrays(folder / route.name))

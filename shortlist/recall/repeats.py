@@ -1,4 +1,8 @@
-"""The user's own items, where people come back to things."""
+"""The user's own items, where people come back to things.
+
+A variant of the faded frequencies in Hu and others, "Modeling Personalized Item Frequency Information", 2020, without
+their neighbours.
+"""
 
 import numpy as np
 
@@ -6,8 +10,7 @@ from shortlist.arrays import DAY, Codes, Floats, NamedRows, Times
 from shortlist.config.model import Options
 from shortlist.kernels import kernel
 from shortlist.query import Query
-from shortlist.recall.route import Arrays, Route, Sequences, best
-from shortlist.recall.scratch import slots
+from shortlist.recall.route import Arrays, Route, Sequences, best, slots
 
 MAX_EVENTS = 3000
 
@@ -45,26 +48,26 @@ class Repeats(Route):
 
     def nominate(self, query: Query, count: int) -> Codes:
         history = query.user.history
-        own = np.unique(history.items[-MAX_EVENTS:][history.weights[-MAX_EVENTS:] > 0])
-        own = own[query.allowed[own]]
-        signals = np.zeros((len(self.signals), len(own)), np.float32)
-        self.describe(query, own, signals)
-        return best(own, (signals[BY_HALF_YEAR] + signals[BY_STEP]) * (0.2 + signals[ITEM_RATE]), count)
+        items = np.unique(history.items[-MAX_EVENTS:][history.weights[-MAX_EVENTS:] > 0])
+        items = items[query.allowed[items]]
+        signals = np.zeros((len(self.signals), len(items)), np.float32)
+        self.describe(query, items, signals)
+        return best(items, (signals[BY_HALF_YEAR] + signals[BY_STEP]) * (0.2 + signals[ITEM_RATE]), count)
 
     def describe(self, query: Query, items: Codes, out: Floats) -> None:
-        own, times, weights, _ = query.user.history
+        seen, times, weights, _ = query.user.history
         scratch = slots(len(query.allowed))
-        _habits(own, times, weights, query.now, self.arrays["rates"], items, out, scratch)
-        out[USER_RATE], out[STEP_SIZE] = _loyalty(own, times, weights, scratch)
+        _habits(seen, times, weights, query.now, self.arrays["rates"], items, out, scratch)
+        out[USER_RATE], out[STEP_SIZE] = _loyalty(seen, times, weights, scratch)
 
     def reasons(self, query: Query, item: int) -> Codes:
-        own: Codes = query.user.history.items[query.user.history.items == item][:1]
-        return own
+        itself: Codes = query.user.history.items[query.user.history.items == item][:1]
+        return itself
 
 
 @kernel
 def _habits(
-    own: Codes, times: Times, weights: Floats, now: int, rates: Floats, items: Codes, out: Floats, slot_of: Codes
+    seen: Codes, times: Times, weights: Floats, now: int, rates: Floats, items: Codes, out: Floats, slot_of: Codes
 ) -> None:
     """Steps here are distinct times, whatever the tie rule: the lines of one order are no repeats of each other."""
     for slot, item in enumerate(items):
@@ -73,13 +76,13 @@ def _habits(
     first_step, first_days = np.full(len(items), -1), np.zeros(len(items))
     step, step_time, days = -1, 0, 0.0
     by_step = by_month = by_half_year = 0.0
-    for event in range(len(own) - 1, max(len(own) - 1 - MAX_EVENTS, -1), -1):
+    for event in range(len(seen) - 1, max(len(seen) - 1 - MAX_EVENTS, -1), -1):
         if weights[event] <= 0:
             continue
         if step < 0 or times[event] != step_time:
             step, step_time, days = step + 1, times[event], max(now - times[event], 0) / DAY
             by_step, by_month, by_half_year = 0.8**step, 0.5 ** (days / 30), 0.5 ** (days / 180)
-        slot = slot_of[own[event]] - 1
+        slot = slot_of[seen[event]] - 1
         if slot < 0:
             continue
         if first_step[slot] < 0:
@@ -100,16 +103,16 @@ def _habits(
 
 
 @kernel
-def _loyalty(own: Codes, times: Times, weights: Floats, is_owned: Codes) -> tuple[float, float]:
+def _loyalty(seen: Codes, times: Times, weights: Floats, had_before: Codes) -> tuple[float, float]:
     """The share of repeats among the user's positives after their first step, and the mean size of a step."""
-    start = max(len(own) - MAX_EVENTS, 0)
+    start = max(len(seen) - MAX_EVENTS, 0)
     steps = events = later = again = step_time = 0
-    for event in range(start, len(own)):
+    for event in range(start, len(seen)):
         if weights[event] > 0:
             steps += not steps or times[event] != step_time
             events, step_time = events + 1, times[event]
             if steps > 1:
-                later, again = later + 1, again + is_owned[own[event]]
-            is_owned[own[event]] = 1
-    is_owned[own[start:]] = 0
+                later, again = later + 1, again + had_before[seen[event]]
+            had_before[seen[event]] = 1
+    had_before[seen[start:]] = 0
     return again / later if later else np.nan, events / max(steps, 1)

@@ -1,4 +1,7 @@
-"""A ridge regression from the decayed history to the next few items."""
+"""A ridge regression from the decayed history to the next few items.
+
+A variant of the transition model SLIT in Choi and others, "Session-aware Linear Item-Item Models", 2021.
+"""
 
 from typing import ClassVar
 
@@ -40,5 +43,5 @@ class Ridge(NeighbourRoute):
         gram[np.diag_indices_from(gram)] += options["penalty"]
         solved = solve(gram, outputs.block(head), assume_a="pos", overwrite_a=True, check_finite=False)
         diagonal = np.bincount(log.items, weights**2 * shared_rows, log.item_count) + options["penalty"]
-        rows = with_tail(head, np.ascontiguousarray(solved), outputs, diagonal, own=log.repeats)
+        rows = with_tail(head, np.ascontiguousarray(solved), outputs, diagonal, with_self=log.repeats)
         return cls.pack(rows, log, options)

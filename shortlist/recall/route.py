@@ -1,5 +1,6 @@
 """What a recall route is: fitted once on past events, then asked once for each request."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,17 +20,32 @@ Arrays = Mapping[str, Array]
 
 @dataclass(frozen=True)
 class Sequences:
-    """What a route may learn from: each user's positives, oldest first, end to end; and the attributes."""
+    """What a route may learn from: each user's positives, oldest first, end to end; and the attributes.
 
-    offsets: Array  # user u owns the events from offsets[u] up to offsets[u + 1]
+    Args:
+        offsets: User u has the events from `offsets[u]` up to `offsets[u + 1]`, and at least one.
+        items: The item code of each event.
+        steps: Counts up from 0 within a user. Events of one step, such as a basket, cannot see each other.
+        times: Of each event, in microseconds since 1970, UTC.
+        weights: Of each event, all above 0.
+        ratings: Of each event, or NaN where it has none.
+        item_terms: A row of term codes for each item, padded with -1. A term is one value of one attribute.
+        item_term_count: How many terms items can have.
+        user_terms: Like `item_terms`, with a row for each user of `offsets`.
+        user_term_count: How many terms users can have.
+        repeats: Whether a user may be given an item that they have had.
+        seed: For all chance in a fit, so that it can be repeated.
+    """
+
+    offsets: Array
     items: Codes
-    steps: Codes  # counts up from 0 within a user; events of one step, such as a basket, cannot see each other
+    steps: Codes
     times: Times
     weights: Floats
     ratings: Floats
-    item_terms: Codes  # one row an item, padded with -1
+    item_terms: Codes
     item_term_count: int
-    user_terms: Codes  # one row a user, padded with -1
+    user_terms: Codes
     user_term_count: int
     repeats: bool
     seed: int
@@ -45,22 +61,37 @@ class Sequences:
 
     @cached_property
     def item_events(self) -> Array:
+        """The number of events of each item."""
         return np.bincount(self.items, minlength=self.item_count)
 
 
 class Route(ABC):
     """A way of finding candidates. All that it learns lives in plain arrays, which workers share by memory mapping.
 
-    The catalogue grows after a fit, so any method may meet item codes that the arrays do not cover.
+    The catalogue grows after a fit, so any method may meet item codes that the arrays do not cover. No method may
+    change a query, except for its `memo`. `shortlist.testing.RouteContract` checks a subclass against all this.
+
+    Args:
+        options: The `defaults`, with the settings under `recall.options.<name>` laid over them.
+        arrays: What `fit` returned, read back from disk. They are read-only.
+
+    Attributes:
+        name: What the settings and the ranker's features call the route.
+        signals: The names of the rows that `describe` fills.
+        meanings: One plain sentence on what a signal holds, by its name. It may be left out for any.
+        defaults: The route's options, and their values where none is set.
+        choices: For some of the options, the values to try on the valid part.
+        essential: Whether the route is kept even where it adds nothing on the valid part.
+        carries_forward: Whether `fit` wants the fit before it.
     """
 
     name: ClassVar[str]
-    signals: ClassVar[tuple[str, ...]]  # the rows that `describe` fills
+    signals: ClassVar[tuple[str, ...]]
     meanings: ClassVar[Mapping[str, str]] = {}
     defaults: ClassVar[Options] = {}
-    choices: ClassVar[dict[str, tuple[float, ...]]] = {}  # option values to try on the valid part
-    essential: ClassVar[bool] = False  # kept even where it adds nothing on the valid part
-    carries_forward: ClassVar[bool] = False  # whether `fit` wants the fit before it
+    choices: ClassVar[dict[str, tuple[float, ...]]] = {}
+    essential: ClassVar[bool] = False
+    carries_forward: ClassVar[bool] = False
 
     def __init__(self, options: Options, arrays: Arrays) -> None:
         self.options = options
@@ -68,24 +99,50 @@ class Route(ABC):
 
     @classmethod
     def applies_to(cls, log: Sequences) -> bool:
-        """Whether the log has what this route needs."""
+        """Whether the route can be fitted at all. If not, training leaves it out.
+
+        Args:
+            log: The training events and the attributes.
+        """
         return True
 
     @classmethod
     @abstractmethod
     def fit(cls, log: Sequences, options: Options, earlier: Arrays | None = None) -> Arrays:
-        """Learns from `log`. `earlier`, if given, was fitted on a subset of it and may be carried forward."""
+        """Learns plain arrays, by name. The same arguments must give the same arrays.
+
+        Args:
+            log: All that may be learnt from. Other routes share it, so it may not be changed.
+            options: As for the constructor.
+            earlier: A fit on a subset of `log` to start from, where there is one and `carries_forward` is set.
+        """
 
     @abstractmethod
     def nominate(self, query: Query, count: int) -> Codes:
-        """Up to `count` distinct allowed items, best first."""
+        """Distinct item codes as int32, best first.
+
+        Args:
+            query: The request. Only items in `query.allowed` may be nominated, and the user may have no history.
+            count: The most to return.
+        """
 
     @abstractmethod
     def describe(self, query: Query, items: Codes, out: Floats) -> None:
-        """Adds this route's evidence on the distinct `items` to the zeroed `out`: a row a signal, a column an item."""
+        """Gives the ranker this route's evidence on some items.
+
+        Args:
+            query: The request, for which `nominate` may or may not have been called.
+            items: Distinct codes, from any route or from the caller. No item's signals may depend on the others.
+            out: Zeros to write to: a row for each of `signals`, and a column an item. NaN is a missing value.
+        """
 
     def reasons(self, query: Query, item: int) -> Codes:
-        """The user's own items that speak for `item`, strongest first."""
+        """The items of the user's history that speak for an item, strongest first.
+
+        Args:
+            query: The request.
+            item: The code of the item to explain.
+        """
         return NO_ITEMS
 
 
@@ -100,6 +157,7 @@ def nominations_of(route: Route, query: Query, count: int) -> Codes:
 
 
 def checked_codes(route: Route, items: object, query: Query) -> Codes:
+    """`items` as int32, or else an error that names the `route` which gave them."""
     codes = np.asarray(items)
     if codes.ndim != 1 or (len(codes) and codes.dtype.kind not in "iu"):
         raise ShortlistError(
@@ -114,7 +172,13 @@ def checked_codes(route: Route, items: object, query: Query) -> Codes:
 
 
 def best(items: Codes, scores: Floats, count: int) -> Codes:
-    """The `count` items with the highest scores, best first. Equal scores go by code, which is a hash order."""
+    """The `count` items with the highest scores, best first. Equal scores go by code, which is a hash order.
+
+    Args:
+        items: Item codes, or other numbers from 0, as int32.
+        scores: One for each item. They must be contiguous float32 without NaN, since their bits are compared.
+        count: The most to return.
+    """
     keys = _sort_keys(items, scores)
     if len(keys) > count:
         keys.partition(count)
@@ -132,3 +196,17 @@ def _sort_keys(items: Codes, scores: Floats) -> Array:
         ascending = np.int64(bits[at]) ^ ((np.int64(bits[at]) >> 31) & 0x7FFFFFFF)
         keys[at] = (~ascending << 32) | np.int64(items[at])
     return keys
+
+
+_per_thread = threading.local()
+
+
+def slots(size: int) -> Codes:
+    """A work array of at least `size` zeros, so that a request pays for the items it touches and not for all of them.
+
+    Whoever writes to it zeroes it again before returning.
+    """
+    array: Codes | None = getattr(_per_thread, "slots", None)
+    if array is None or len(array) < size:
+        array = _per_thread.slots = np.zeros(2 * size, np.int32)
+    return array

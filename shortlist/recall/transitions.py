@@ -1,4 +1,7 @@
-"""What people went to straight after an item."""
+"""What people went to straight after an item.
+
+It has no published source: it is a first-order Markov chain, summed over the last few steps.
+"""
 
 from typing import ClassVar
 
@@ -21,5 +24,5 @@ class Transitions(NeighbourRoute):
     @classmethod
     def fit(cls, log: Sequences, options: Options, earlier: Arrays | None = None) -> Arrays:
         pairs = Pairs(log, ahead=np.array([0, 1]), behind=np.zeros(1), weights=basket_weights(log))
-        rows = pairs.rows(lambda item, columns, sums: sums / (sums.sum() + PRIOR_EVENTS), own=log.repeats)
+        rows = pairs.rows(lambda item, columns, sums: sums / (sums.sum() + PRIOR_EVENTS), with_self=log.repeats)
         return cls.pack(rows, log, options)

@@ -42,7 +42,7 @@ class Condition(BaseModel):
 
 
 def passing(catalogue: Catalogue, filters: Mapping[str, Condition]) -> Mask:
-    """The items that meet every condition."""
+    """The items that meet every condition. `filters` is keyed by the attribute's column."""
     attributes, mask = catalogue.attributes, np.ones(catalogue.size, bool)
     for column, condition in filters.items():
         if column not in attributes.columns:

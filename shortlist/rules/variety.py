@@ -12,13 +12,17 @@ from shortlist.likeness import genre_cosine
 
 
 class Variety(NamedTuple):
-    """Maximal marginal relevance over genres, and a cap on consecutive items that share one. Zeros turn them off."""
+    """Maximal marginal relevance over genres, and a cap on consecutive items that share one. Zeros turn them off.
+
+    After Carbonell and Goldstein, "The Use of MMR, Diversity-Based Reranking", 1998. Here the penalty is a factor.
+    """
 
     strength: float = 0.0
     max_run: int = 0
 
     @classmethod
     def of(cls, rules: RulesConfig, auto: "Variety", has_genres: bool) -> "Variety":
+        """What `rules` ask for. `auto` is what training chose, and holds where they leave the choice open."""
         for name in ("variety", "max_genre_run"):
             if not has_genres and getattr(rules, name) not in ("auto", 0):
                 raise InputError(
@@ -29,7 +33,10 @@ class Variety(NamedTuple):
         return cls(strength, auto.max_run if rules.max_genre_run == "auto" else rules.max_genre_run)
 
     def arrange(self, scores: Array, genres: Array, count: int) -> tuple[Array, Array]:
-        """The places of the first `count` items of a list sorted by score, and scores that fall in that new order."""
+        """The places of the first `count` items of a list sorted by score, and scores that fall in that new order.
+
+        `genres` has the genre bits of each item of the list.
+        """
         return _arrange(scores, genres, min(count, len(scores)), float(self.strength), self.max_run)
 
 
@@ -52,9 +59,9 @@ def _arrange(scores: Array, genres: Array, count: int, strength: float, max_run:
             for earlier in range(compared[place], position):
                 likeness[place] = max(likeness[place], genre_cosine(genres[place], genres[places[earlier]]))
             compared[place] = position
-            own, breaks = scores[place] * (1 - strength * likeness[place]), genres[place] & run == 0
-            if (breaks and not breaks_run) or (breaks == breaks_run and own > value):
-                choice, value, breaks_run = place, own, breaks
+            penalised, breaks = scores[place] * (1 - strength * likeness[place]), genres[place] & run == 0
+            if (breaks and not breaks_run) or (breaks == breaks_run and penalised > value):
+                choice, value, breaks_run = place, penalised, breaks
         places[position], taken[choice] = choice, True
         final[position] = min(value, final[position - 1]) if position else value
     return places, final
@@ -62,7 +69,11 @@ def _arrange(scores: Array, genres: Array, count: int, strength: float, max_run:
 
 @kernel
 def intra_list_diversity(items: Codes, genres: Array) -> float:
-    """One minus the mean genre cosine between the items of a list."""
+    """One minus the mean genre cosine between the items of a list. `genres` is the catalogue's.
+
+    After the intra-list similarity of Ziegler and others, "Improving Recommendation Lists Through Topic
+    Diversification", 2005.
+    """
     total = pairs = 0.0
     for first in range(len(items)):
         for second in range(first):

@@ -17,21 +17,21 @@ def make_requests(rng):
 
 def summed_loss(scores, labels, weights, offsets):
     logits = scores + np.log(np.where(labels, 1, weights))
-    chances = np.concatenate([log_softmax(own) for own in np.split(logits, offsets[1:-1])])
+    chances = np.concatenate([log_softmax(request) for request in np.split(logits, offsets[1:-1])])
     return -(weights * chances)[labels].sum()
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_loss_gradient_and_curvature_match_finite_differences(seed):
+def test_loss_gradient_and_hessian_match_finite_differences(seed):
     scores, *rest = make_requests(np.random.default_rng(seed))
-    loss, gradients, curvatures = softmax_loss(scores, *rest)
+    loss, gradients, hessians = softmax_loss(scores, *rest)
     here, step = summed_loss(scores, *rest), 1e-3
     up, down = (
         np.array([summed_loss(scores + by, *rest) for by in sign * step * np.eye(len(scores))]) for sign in (1, -1)
     )
     assert loss == pytest.approx(here / rest[1][rest[0]].sum(), rel=1e-5)
     assert gradients == pytest.approx((up - down) / (2 * step), abs=1e-4)
-    assert curvatures == pytest.approx((up - 2 * here + down) / step**2, abs=1e-4)
+    assert hessians == pytest.approx((up - 2 * here + down) / step**2, abs=1e-4)
 
 
 def test_the_requests_own_losses_average_to_the_loss():

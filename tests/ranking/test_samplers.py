@@ -28,10 +28,10 @@ def test_negatives_follow_popularity_to_the_power_of_three_quarters():
 
 
 def test_replayed_rows_hold_the_recalled_positives_and_weigh_all_ranks_alike():
-    rng, candidates, wanted = np.random.default_rng(0), np.arange(100, 300), np.array([3, 120, 250])
+    rng, candidates, labels = np.random.default_rng(0), np.arange(100, 300), np.array([3, 120, 250])
     weights = np.zeros(200)
     for _ in range(2000):
-        sample = sample_candidates(candidates, wanted, 20, rng)
+        sample = sample_candidates(candidates, labels, 20, rng)
         assert candidates[sample.picks[sample.labels]].tolist() == [120, 250]
         weights[sample.picks[~sample.labels]] += sample.weights[~sample.labels]
     assert weights[:10].mean() == pytest.approx(weights[-10:].mean(), rel=0.1)

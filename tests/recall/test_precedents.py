@@ -9,7 +9,7 @@ from tests.recall.rings import describe, make_log, query_after
 
 def fitted(histories, basket=1, **options):
     options = Precedents.defaults | options
-    return Precedents(options, Precedents.fit(make_log([np.array(own) for own in histories], basket), options))
+    return Precedents(options, Precedents.fit(make_log([np.array(items) for items in histories], basket), options))
 
 
 def test_the_way_to_an_item_decides_what_follows_it():
@@ -38,14 +38,14 @@ def test_only_an_items_latest_precedents_are_kept():
 def test_the_votes_are_those_of_a_plain_search_through_all_histories(seed):
     random = np.random.default_rng(seed)
     histories = [random.integers(1, 40, random.integers(1, 45)).tolist() for _ in range(30)]
-    own = random.integers(1, 40, 12).tolist()
-    familiar = {item: 0.88 ** (len(own) - 1 - at) for at, item in enumerate(own) if item != own[-1]}
+    latest = random.integers(1, 40, 12).tolist()
+    familiar = {item: 0.88 ** (len(latest) - 1 - at) for at, item in enumerate(latest) if item != latest[-1]}
     votes = Counter()
     for history in histories:
-        for at in np.flatnonzero(np.array(history) == own[-1]):
+        for at in np.flatnonzero(np.array(history) == latest[-1]):
             sides = history[:at][::-1][:15], history[at + 1 :][:7]
             likeness = sum(0.85**gap * familiar.get(item, 0) for side in sides for gap, item in enumerate(side))
-            for item in [item for item in history[at + 1 :][:19] if item not in own][:1]:
+            for item in [item for item in history[at + 1 :][:19] if item not in latest][:1]:
                 votes[item] += (likeness + 0.1) ** 2
     expected = [votes[item] / (votes.total() + 1) for item in range(40)]
-    assert describe(fitted(histories), query_after(own), range(40))["next"] == pytest.approx(expected, rel=1e-4)
+    assert describe(fitted(histories), query_after(latest), range(40))["next"] == pytest.approx(expected, rel=1e-4)

@@ -16,7 +16,7 @@ from shortlist.query import History
 from shortlist.recall import ridge
 from shortlist.recall.fusion import Recall
 from shortlist.recall.registry import ROUTES
-from shortlist.recall.scratch import slots
+from shortlist.recall.route import slots
 from tests.logs import SMALL, make_events, make_workspace
 from tests.runs import prepared_in
 

@@ -5,6 +5,8 @@ process can afford its own copy, while the full vectors stay shared. Only a larg
 
 What matters is not how far apart two items lie, but how differently users score them. So the index holds them in a
 space that is stretched where users' vectors are long, and a search then has far fewer of them to scan.
+
+The scan is that of Andre, Kermarrec and Le Scouarnec, "Cache Locality Is Not Enough", 2015.
 """
 
 from bisect import bisect_left
@@ -27,7 +29,7 @@ SCANS_PER_BREADTH = 14_000  # codes that are scanned in the time that finding an
 
 class Effort(NamedTuple):
     clusters: int  # how many are scanned
-    breadth: int  # items found for each one wanted, since the codes only approximate the scores
+    breadth: int  # items found for each one asked for, since the codes only approximate the scores
 
 
 class Index:
@@ -45,6 +47,7 @@ class Index:
         return items
 
     def least_effort(self, suffices: Callable[[Effort], bool]) -> Effort | None:
+        """The cheapest for which `suffices` holds, given that more effort never does worse."""
         lists, items = self._index.nlist, self._index.ntotal
         cheapest = None
 
@@ -60,7 +63,7 @@ class Index:
 
 
 def build(vectors: Floats, users: Floats, seed: int) -> dict[str, Array]:
-    """Arrays that are the same for the same vectors, users and seed."""
+    """An index of the item `vectors`, shaped by the vectors of some `users`. The same seed gives the same arrays."""
     _use_one_thread()
     random, (count, width) = np.random.default_rng(seed), vectors.shape
     for_items, for_users = _space(users, random)

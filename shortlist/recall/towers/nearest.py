@@ -8,7 +8,7 @@ from shortlist.recall.route import Arrays, best
 
 DEPTH = 200
 JUDGE_EVERY = 3  # one sampled user in so many measures the index, and the others shape it
-WANTED_OVERLAP = 0.965  # with the scan's top `DEPTH`; the margin over 95% is for users outside the sample
+TARGET_OVERLAP = 0.965  # with the scan's top `DEPTH`; the margin over 95% is for users outside the sample
 
 
 class Nearest:
@@ -31,7 +31,7 @@ class Nearest:
 
 
 def fit_index(vectors: Floats, sample: Floats, seed: int) -> dict[str, Array]:
-    """An index, and the least effort at which it serves these users well. Nothing, if no effort does."""
+    """An index, and the least effort at which it serves a `sample` of user vectors well. Nothing, if none does."""
     from shortlist.recall.towers.index import LEAST_ITEMS, Effort, Index, build
 
     if len(vectors) < LEAST_ITEMS or len(sample) < JUDGE_EVERY:
@@ -44,7 +44,7 @@ def fit_index(vectors: Floats, sample: Floats, seed: int) -> dict[str, Array]:
         pairs = zip(users, exact, strict=True)
         return float(np.mean([np.isin(top, index.search(user, DEPTH, effort)).mean() for user, top in pairs]))
 
-    effort = index.least_effort(lambda effort: overlap(effort) >= WANTED_OVERLAP)
+    effort = index.least_effort(lambda effort: overlap(effort) >= TARGET_OVERLAP)
     if effort is None:
         return {}
     return stored | {"index_effort": np.array(effort), "index_overlap": np.array([overlap(effort)])}

@@ -1,8 +1,8 @@
 """The two towers. The user tower is written over the array API: JAX trains it and NumPy serves it.
 
-It has no recurrence, and no layer that runs on every past event, so it is cheap both ways. A few heads average the
-history, each with its own sense of what is recent, and a gated layer turns the averages into a first guess. The guess
-then looks up the events that resemble it, and a second gated layer corrects it.
+It has no recurrence, and no layer that runs on every past event, so it is cheap both ways. A few attention heads
+average the history, each with its own sense of what is recent, and a gated layer turns the averages into a first
+guess. The guess then looks up the events that resemble it, and a second gated layer corrects it.
 """
 
 from collections.abc import Mapping
@@ -15,11 +15,11 @@ from shortlist.kernels import summing_kernel
 from shortlist.recall.towers.inputs import LOG_LAG, RELATIONS, TRAITS
 
 Tensor = Any  # a NumPy or a JAX array
-Weights = Mapping[str, Tensor]
+Layers = Mapping[str, Tensor]  # the weights of the user tower
 
 WIDTH = 96  # of a vector. The last column is an item's bias, and 1 for a user
 UNITS = 128  # in a gated layer
-HEADS = 3
+ATTENTION_HEADS = 3
 ITEM_GAIN = 4.0  # item vectors are short, to keep logits moderate, but the layers want inputs near unit size
 
 _BIAS_COLUMN = (np.arange(WIDTH) == WIDTH - 1).astype(np.float32)
@@ -30,15 +30,16 @@ def initial_weights(random: np.random.Generator) -> dict[str, Floats]:
     def dense(inputs: int, outputs: int, gain: float = 1) -> Tensor:
         return random.normal(0, gain / np.sqrt(inputs), (inputs, outputs))
 
-    recency = np.zeros((HEADS + 1, RELATIONS))  # the last row is the look-up's
-    recency[:, LOG_LAG] = -np.append(np.geomspace(4, 0.4, HEADS), 0.4)  # from the last event or two to nearly all
+    recency = np.zeros((ATTENTION_HEADS + 1, RELATIONS))  # the last row is the look-up's
+    # Before anything is learnt, attention fades with the lag: from the last event or two to nearly all.
+    recency[:, LOG_LAG] = -np.append(np.geomspace(4, 0.4, ATTENTION_HEADS), 0.4)
     weights = {
         "trait_vectors": np.zeros((TRAITS, WIDTH)),
-        "salience": np.zeros((HEADS, TRAITS)),
+        "salience": np.zeros((ATTENTION_HEADS, TRAITS)),
         "recency": recency,
-        "blend": np.full((HEADS, WIDTH), 1 / HEADS),
-        "guess_gate": dense(HEADS * WIDTH, UNITS),
-        "guess_value": dense(HEADS * WIDTH, UNITS),
+        "blend": np.full((ATTENTION_HEADS, WIDTH), 1 / ATTENTION_HEADS),
+        "guess_gate": dense(ATTENTION_HEADS * WIDTH, UNITS),
+        "guess_value": dense(ATTENTION_HEADS * WIDTH, UNITS),
         "guess_out": dense(UNITS, WIDTH, 0.3),
         "lookup": dense(WIDTH, WIDTH, 0.3),
         "correction_gate": dense(2 * WIDTH, UNITS),
@@ -49,7 +50,7 @@ def initial_weights(random: np.random.Generator) -> dict[str, Floats]:
     return {name: values.astype(np.float32) for name, values in weights.items()}
 
 
-def user_tower(weights: Weights, items: Tensor, traits: Tensor, relations: Tensor, masks: Tensor) -> Tensor:
+def user_tower(weights: Layers, items: Tensor, traits: Tensor, relations: Tensor, masks: Tensor) -> Tensor:
     """User vectors [rows, moments, WIDTH], at several moments in each row of events.
 
     items      [rows, events, WIDTH]
@@ -62,14 +63,14 @@ def user_tower(weights: Weights, items: Tensor, traits: Tensor, relations: Tenso
     events = items * ITEM_GAIN + traits @ weights["trait_vectors"]
     nearness = (weights["recency"] @ relations.reshape(RELATIONS, -1)).reshape(-1, rows, moments, length) + masks
 
-    salience = (weights["salience"] @ traits.reshape(-1, TRAITS).T).reshape(HEADS, rows, 1, length)
-    averages = [(shares @ events).reshape(-1, WIDTH) for shares in _softmax(xp, nearness[:HEADS] + salience)]
+    salience = (weights["salience"] @ traits.reshape(-1, TRAITS).T).reshape(ATTENTION_HEADS, rows, 1, length)
+    averages = [(shares @ events).reshape(-1, WIDTH) for shares in _softmax(xp, nearness[:ATTENTION_HEADS] + salience)]
     guess = _gated(xp, weights, "guess", xp.concat(averages, axis=1))
-    for head, average in enumerate(averages):
-        guess = guess + average * weights["blend"][head]
+    for attention_head, average in enumerate(averages):
+        guess = guess + average * weights["blend"][attention_head]
 
-    wanted = (guess @ weights["lookup"]).reshape(rows, moments, WIDTH)
-    shares = _softmax(xp, wanted @ events.mT * WIDTH**-0.5 + nearness[HEADS])
+    sought = (guess @ weights["lookup"]).reshape(rows, moments, WIDTH)
+    shares = _softmax(xp, sought @ events.mT * WIDTH**-0.5 + nearness[ATTENTION_HEADS])
     found = (shares @ events).reshape(-1, WIDTH)
     guess = guess + _gated(xp, weights, "correction", xp.concat([guess, found], axis=1))
 
@@ -82,14 +83,14 @@ def _softmax(xp: Any, logits: Tensor) -> Tensor:
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
-def _gated(xp: Any, weights: Weights, layer: str, inputs: Tensor) -> Tensor:
+def _gated(xp: Any, weights: Layers, layer: str, inputs: Tensor) -> Tensor:
     gate = xp.maximum(inputs @ weights[f"{layer}_gate"], 0)
     return (gate * (inputs @ weights[f"{layer}_value"])) @ weights[f"{layer}_out"]
 
 
 @summing_kernel
 def item_tower(id_vectors: Floats, term_vectors: Floats, terms: Codes, items: Codes) -> Floats:
-    """An item's own vector, if it has one, plus those of its known terms."""
+    """An item's own vector, if it has one, plus those of its known terms. `terms` has a row for every item code."""
     vectors = np.zeros((len(items), id_vectors.shape[1]), np.float32)
     for at, item in enumerate(items):
         if item < len(id_vectors):

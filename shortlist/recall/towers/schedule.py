@@ -46,7 +46,7 @@ class Schedule:
 
 
 def plan(log: Sequences, effort: float, events_learnt: int) -> Schedule:
-    """`events_learnt` is the size of the log that the towers start from, or 0 if they start afresh."""
+    """`effort` multiplies the steps. `events_learnt` is the size of the log that the towers start from, or 0."""
     events = len(log.items)
     draws = PASSES * max(events - events_learnt, 0) + REVISION_PASSES * min(events_learnt, events)
     affordable = min(MOST_STEPS * ROWS * MOMENTS / (PASSES * events), 1)  # the share of those that a big log gets

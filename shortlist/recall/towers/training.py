@@ -11,13 +11,22 @@ import numpy as np
 import optax
 
 from shortlist.arrays import Array, Codes, Floats
+from shortlist.kernels import summing_kernel
 from shortlist.progress import track
 from shortlist.recall.route import Arrays, Sequences
 from shortlist.recall.towers.batches import LENGTH, MASKED, MOMENTS, NEGATIVES, ROWS, Batch, Batches
 from shortlist.recall.towers.inputs import WINDOW
-from shortlist.recall.towers.network import WIDTH, Tensor, Weights, initial_weights, item_tower, user_tower
+from shortlist.recall.towers.network import (
+    WIDTH,
+    Layers,
+    Tensor,
+    add_to,
+    initial_weights,
+    item_tower,
+    term_share,
+    user_tower,
+)
 from shortlist.recall.towers.schedule import Schedule, plan
-from shortlist.recall.towers.tables import Table
 
 # XLA spreads one small step poorly over cores, so each batch gets one thread and batches overlap, which leaves each
 # gradient one update out of date. Their number is fixed, not read from the machine, because the result depends on it.
@@ -26,16 +35,19 @@ ADAM = optax.scale_by_adam(b2=0.98)
 SMALL_WEIGHT_BOOST = 3  # gains and attention biases have further to travel than the entries of a matrix
 INITIAL_SPREAD = 0.02
 RARE_SHARE = 0.2  # of the items with events: those that a new item is taken to resemble
+MEMORY = 0.99  # of an embedding's mean squared gradient
+SQUARES, UPDATES = range(2)  # the fading sums that this mean is made of
 
 compiled = partial(jax.jit, compiler_options={"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512})
 
 
 def train(log: Sequences, effort: float, earlier: Arrays | None) -> Arrays:
+    """Both towers' arrays. `effort` multiplies the number of steps, and `earlier` is a fit to start from."""
     random = np.random.default_rng(log.seed)
     schedule = plan(log, effort, int(earlier["events_learnt"][0]) if earlier else 0)
     learner = Learner(log, schedule, random, earlier)
     batches = Batches(log, schedule.emphasis(log), schedule.foresight, random)
-    pending: deque[tuple[Codes, Future[tuple[Weights, Floats]], float]] = deque()
+    pending: deque[tuple[Codes, Future[tuple[Layers, Floats]], float]] = deque()
     with ThreadPoolExecutor(IN_FLIGHT) as pool:
         for step in track(range(schedule.steps), "Training the towers"):
             items, batch = batches.draw()
@@ -69,8 +81,8 @@ class Learner:
             for table, learnt in (ids, earlier["id_vectors"]), (terms, earlier["term_vectors"]):
                 table[: len(learnt)] = learnt[: len(table)]
         ids[log.item_events == 0] = 0
-        self.ids, self.terms = Table(ids), Table(terms)
-        self.weights: Weights = jax.device_put(weights)
+        self.ids, self.terms = Embeddings(ids), Embeddings(terms)
+        self.weights: Layers = jax.device_put(weights)
         self.adam_state = ADAM.init(self.weights)
         # Fresh random numbers would cost a fifth of a step. A slice of these, from a random start, does as well.
         self.noise = random.integers(0, 256, 8 * ROWS * (LENGTH + MOMENTS) * WIDTH, np.uint8)
@@ -93,7 +105,7 @@ class Learner:
         shares = np.array([self.schedule.dropout, self.schedule.user_dropout], np.float32)
         return self.noise[start : start + size].reshape(ROWS, -1, WIDTH), shares
 
-    def learn(self, items: Codes, job: Future[tuple[Weights, Floats]], pace: float) -> None:
+    def learn(self, items: Codes, job: Future[tuple[Layers, Floats]], pace: float) -> None:
         schedule = self.schedule
         gradients, item_gradients = job.result()
         self.weights, self.adam_state = _update_layers(
@@ -104,7 +116,59 @@ class Learner:
         self.terms.learn(self.item_terms[touched], sums, pace * schedule.term_rate, schedule.term_decay)
 
 
-def loss(weights: Weights, events: Tensor, negatives: Tensor, batch: Batch, noise: Tensor, dropout: Tensor) -> Tensor:
+class Embeddings:
+    """A table of the item tower. It learns by RMSProp, with one step size a row, in the rows that a batch touched.
+
+    It stays outside JAX, which sees only a batch's vectors. So a step costs the same for any catalogue, and one
+    compiled step serves every fit.
+    """
+
+    def __init__(self, vectors: Floats) -> None:
+        self.vectors = vectors
+        self.fading = np.zeros((len(vectors), 2), np.float32)
+        self.slots = np.full(len(vectors), -1, np.int32)
+
+    def learn(self, rows: Codes, gradients: Floats, rate: float, decay: float) -> tuple[Codes, Floats]:
+        """`rows` names the rows that each gradient falls on. Returns the rows touched, and their summed gradients."""
+        touched, sums = _gather_gradients(rows, gradients, self.slots)
+        _descend(self.vectors, self.fading, touched, sums, rate, decay)
+        return touched, sums
+
+
+@summing_kernel
+def _gather_gradients(rows: Codes, gradients: Floats, slots: Codes) -> tuple[Codes, Floats]:
+    touched, count = np.empty(rows.size, np.int32), 0
+    for row in rows.ravel():
+        if row >= 0 and slots[row] < 0:
+            touched[count], slots[row] = row, count
+            count += 1
+    sums = np.zeros((count, gradients.shape[1]), np.float32)
+    for at in range(len(rows)):
+        share = term_share(rows[at], len(slots))
+        for row in rows[at]:
+            if row >= 0:
+                add_to(sums[slots[row]], gradients[at], share)
+    slots[touched[:count]] = -1
+    return touched[:count], sums
+
+
+@summing_kernel
+def _descend(vectors: Floats, fading: Array, rows: Codes, gradients: Floats, rate: float, decay: float) -> None:
+    width = vectors.shape[1]
+    for at, row in enumerate(rows):
+        vector, gradient, square = vectors[row], gradients[at], np.float32(0)
+        for column in range(width):
+            square += gradient[column] * gradient[column]
+        fading[row, SQUARES] = MEMORY * fading[row, SQUARES] + square / width
+        fading[row, UPDATES] = MEMORY * fading[row, UPDATES] + 1
+        step = np.float32(rate / (np.sqrt(fading[row, SQUARES] / fading[row, UPDATES]) + 1e-7))
+        kept = np.float32(1 - rate * decay)
+        for column in range(width):
+            vector[column] = kept * vector[column] - step * gradient[column]
+
+
+def loss(weights: Layers, events: Tensor, negatives: Tensor, batch: Batch, noise: Tensor, dropout: Tensor) -> Tensor:
+    """`events` and `negatives` are the batch's item vectors. `noise` and `dropout` come from `Learner.dropout`."""
     history = _drop(events, noise[:, :LENGTH], dropout[0])
     users = user_tower(weights, history, batch.traits, batch.relations, batch.masks)
     users = _drop(users, noise[:, LENGTH:], dropout[1])
@@ -123,7 +187,7 @@ def _drop(values: Tensor, noise: Tensor, share: Tensor) -> Tensor:
 _gradients = compiled(jax.grad(loss, argnums=(0, 1, 2)))
 
 
-def _differentiate(weights: Weights, vectors: Floats, batch: Batch, *dropout: Array) -> tuple[Weights, Floats]:
+def _differentiate(weights: Layers, vectors: Floats, batch: Batch, *dropout: Array) -> tuple[Layers, Floats]:
     """The loss's gradients: for the user tower, and for each of the batch's item vectors."""
     events, negatives = vectors[:-NEGATIVES].reshape(ROWS, LENGTH, WIDTH), vectors[-NEGATIVES:]
     for_weights, for_events, for_negatives = _gradients(weights, events, negatives, batch, *dropout)
@@ -131,7 +195,7 @@ def _differentiate(weights: Weights, vectors: Floats, batch: Batch, *dropout: Ar
 
 
 @compiled
-def _update_layers(weights: Weights, state: Any, gradients: Weights, rate: float, decay: float) -> tuple[Weights, Any]:
+def _update_layers(weights: Layers, state: Any, gradients: Layers, rate: float, decay: float) -> tuple[Layers, Any]:
     changes, state = ADAM.update(gradients, state)
     updated = {}
     for name, values in weights.items():
