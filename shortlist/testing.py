@@ -9,7 +9,6 @@ They run on a small made-up log, and need no workspace.
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, NamedTuple
@@ -255,7 +254,7 @@ class RouteContract:
 
     @classmethod
     def _first_fit(cls) -> "_Fit":
-        return _fit(cls.route, cls.data, tuple(cls.options.items()))
+        return _fit(cls.route, cls.data, cls.options)
 
 
 class FeatureGroupContract:
@@ -318,7 +317,7 @@ class FeatureGroupContract:
             np.testing.assert_equal((_contents(query), candidates), before, "`fill` changed what it was given.")
 
     def _new_recall(self) -> Recall:
-        routes = [route(route.defaults, _fit(route, self.data, ()).stored) for route in self.routes]
+        routes = [route(route.defaults, _fit(route, self.data, {}).stored) for route in self.routes]
         return Recall(routes, RecallConfig(routes=tuple(route.name for route in routes), candidates=40))
 
     def _new_group(self) -> FeatureGroup:
@@ -335,14 +334,19 @@ class _Fit(NamedTuple):
     stored: Arrays
 
 
-@cache
-def _fit(route: type[Route], data: type[SampleData], options: tuple[tuple[str, float], ...]) -> _Fit:
-    log = data().log
-    assert route.applies_to(log), "The route does not apply to the sample log. Set `data` to one that suits it."
-    arrays = route.fit(log, route.defaults | dict(options))
-    with TemporaryDirectory() as folder:  # a mapping outlives its file
-        save_arrays(Path(folder), arrays)
-        return _Fit(log, arrays, load_arrays(Path(folder)))
+_fits: dict[object, _Fit] = {}
+
+
+def _fit(route: type[Route], data: type[SampleData], options: Options) -> _Fit:
+    key = route, data, *options.items()
+    if key not in _fits:
+        log = data().log
+        assert route.applies_to(log), "The route does not apply to the sample log. Set `data` to one that suits it."
+        arrays = route.fit(log, route.defaults | options)
+        with TemporaryDirectory() as folder:  # a mapping outlives its file
+            save_arrays(Path(folder), arrays)
+            _fits[key] = _Fit(log, arrays, load_arrays(Path(folder)))
+    return _fits[key]
 
 
 def _check_names(names: list[str]) -> None:

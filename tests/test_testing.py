@@ -7,8 +7,9 @@ from itertools import count
 import numpy as np
 import pytest
 
+from shortlist.attributes import Attributes, Schema
 from shortlist.recall.route import best, slots
-from shortlist.testing import FeatureGroupContract, RouteContract
+from shortlist.testing import FeatureGroupContract, RouteContract, SampleData
 from tests.commands import CHECKOUT
 
 Bestsellers = runpy.run_path(CHECKOUT / "examples" / "bestsellers.py")["Bestsellers"]
@@ -22,6 +23,22 @@ class TestBestsellers(RouteContract):
 
 class TestNovelty(FeatureGroupContract):
     group = Novelty
+
+
+class Shop(SampleData):
+    schema = Schema(items=Attributes(numbers={"price": [10]}))
+
+    def item_profile(self, item):
+        return {"price": item / 4}
+
+
+class Price(Novelty):
+    def fill(self, query, candidates, out):
+        out[0] = query.catalogue.values[candidates.items, self.schema.items.value_names.index("price")]
+
+
+class TestAGroupThatReadsOtherColumns(FeatureGroupContract):
+    group, data = Price, Shop
 
 
 def fitting(arrays):

@@ -40,7 +40,7 @@ class RouteFeatures(DeclaredGroup):
         _standardise(out[self._signals], candidates.recalled, out[self._z_scores])
         out[self._ranks] = candidates.ranks
         out[self._fusion_score] = candidates.fused
-        out[self._fusion_rank] = np.arange(len(candidates.items)).clip(max=candidates.recalled)
+        out[self._fusion_rank] = np.minimum(np.arange(len(candidates.items)), candidates.recalled)
 
 
 def _signals_of(route: Route) -> list[tuple[str, str]]:
