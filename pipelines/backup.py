@@ -33,6 +33,10 @@ def backup(workspace: str | Path, folder: str | Path) -> None:
     """Copies the workspace into `folder`, or brings the backup there up to date. Serving and training may go on.
 
     The journal is copied after the releases, so none is ahead of it, and an interrupted backup leaves a sound one.
+
+    Args:
+        workspace: The folder with shortlist.toml.
+        folder: A new or empty folder, or an earlier backup.
     """
     home, target = Workspace(workspace), Workspace(folder)
     if load_config(home.root).store.role == "reader":
@@ -57,7 +61,12 @@ def backup(workspace: str | Path, folder: str | Path) -> None:
 
 
 def restore(workspace: str | Path, folder: str | Path) -> Restored:
-    """Takes the workspace back to a backup, but for erasures, which stay in force. Your own files are only added."""
+    """Takes the workspace back to a backup, but for erasures, which stay in force. Your own files are only added.
+
+    Args:
+        workspace: The folder to restore into. No process may be using it.
+        folder: What `backup` wrote.
+    """
     home, source = Workspace(workspace), Workspace(folder)
     if not is_backup(source.root) or source.root == home.root:
         raise InputError(f"{source.root} is no backup of a workspace. Name the folder that `shortlist backup` wrote.")

@@ -34,7 +34,7 @@ def training_matrix(workspace: str | Path = ".", settings: Mapping[str, Any] | N
     with training_lock(home, config):
         run = Run.start(prepare(home, config))
         try:
-            rows = write_examples(run, config.with_recall(tune_recall(run)), run.split.examples, "train")
+            rows = write_examples(run, run.config.with_recall(tune_recall(run)), run.split.examples, "train")
             check_learnable(rows)
             return pd.concat([_rows(run, shard.folder, rows.names) for shard in rows.shards], ignore_index=True)
         finally:

@@ -12,12 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.arrays import SECOND, Mask, Times
-from shortlist.columns import TIME, USER
+from shortlist.columns import EVENTS, RECORDED, TIME, USER
 from shortlist.config import Config
 from shortlist.feature_repo.copies import lacking_from
 from shortlist.io.database import connect, parquet_relation
 from shortlist.io.events import EVENT_SCHEMA, without_impressions
-from shortlist.log_files import EVENTS, RECORDED
 from shortlist.metrics import Interval
 from shortlist.release import Backtest, Release
 

@@ -1,4 +1,4 @@
-"""The names of the columns that pass between stages."""
+"""The names of the columns and the files that pass between stages."""
 
 USER = "user_id"
 ITEM = "item_id"
@@ -17,3 +17,10 @@ STAMP = "event_timestamp"  # the moment from which a feature row holds
 
 RANK = "rank"
 SCORE = "score"
+
+
+# In a release's `log/` folder.
+EVENTS, ITEMS, USERS = "events.parquet", "items.parquet", "users.parquet"
+RECORDED = "recorded.parquet"  # the journal's events that the export lacks
+ITEM_CHANGES, USER_CHANGES = "item_changes.parquet", "user_changes.parquet"  # from the journal
+SET_ASIDE = "set_aside.csv"

@@ -106,6 +106,8 @@ def _advance(
     row = 0
     for event, code in enumerate(items):
         time, is_rated = times[event], not np.isnan(ratings[event])
+        # Widened by hand, so that the sums are the same with NUMBA_DISABLE_JIT.
+        weight, given, taken_back = np.float64(weights[event]), np.float64(ratings[event]), replaced_ratings[event]
         if last_seen[code] == NEVER:
             first_seen[code] = last_seen[code] = time
         gap, replaces = time - last_seen[code], replaced_times[event] != NEVER
@@ -114,8 +116,8 @@ def _advance(
             fade = np.exp2(-abs(gap) / HALF_LIVES[span])
             old, new = (fade, 1.0) if gap > 0 else (1.0, fade)
             gone = np.exp2(-replaced_age / HALF_LIVES[span]) if replaces else 0.0
-            rating = ratings[event] * new - (replaced_ratings[event] * gone if replaces else 0)
-            counts[code, span] = counts[code, span] * old + weights[event] * (new - gone)
+            rating = given * new - (np.float64(taken_back) * gone if replaces else 0)
+            counts[code, span] = counts[code, span] * old + weight * (new - gone)
             rating_sums[code, span] = rating_sums[code, span] * old + (rating if is_rated else 0)
             rating_counts[code, span] = rating_counts[code, span] * old + is_rated * (new - gone)
         first_seen[code], last_seen[code] = min(first_seen[code], time), max(last_seen[code], time)

@@ -4,13 +4,14 @@ import os
 import threading
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 
 from shortlist.config.operations import ComputeConfig
-from shortlist.pipelines.compute.cluster import Cluster
+from shortlist.errors import InputError
 from shortlist.pipelines.compute.memory import Need
 from shortlist.plugins import with_sources
 from shortlist.progress import track
@@ -19,6 +20,7 @@ Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 
 WORTH_A_PROCESS = 15_000  # requests: a worker takes seconds to import Feast
+RETRIES = 3  # on Ray: a task only rewrites its own files, with the same bytes, so running it again is safe
 IDLE_SECONDS = 20  # then a worker exits, and leaves its memory to the fits in the main process
 
 # joblib replaces a worker that has grown by 300 MB, as one with a large shard does. No task is lost by it.
@@ -65,3 +67,42 @@ def _end_with_parent(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+class Cluster:
+    """Runs shards as Ray tasks. Every node must see the workspace at the same path."""
+
+    def __init__(self, address: str, this_node_only: bool) -> None:
+        try:
+            import ray
+            from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+        except ImportError:
+            raise InputError("`compute.ray_address` needs Ray. Install Shortlist with its [ray] extra.") from None
+        self._ray: Any = ray
+        if not self._ray.is_initialized():
+            try:
+                self._ray.init(address, log_to_driver=False)
+            except (ConnectionError, ValueError) as error:
+                raise InputError(f"Cannot join Ray at {address} ({error}). Check `compute.ray_address`.") from None
+        here = NodeAffinitySchedulingStrategy(self._ray.get_runtime_context().get_node_id(), soft=False)
+        placement = here if this_node_only else "SPREAD"
+        self._task = self._ray.remote(num_cpus=1, max_retries=RETRIES, scheduling_strategy=placement)(_call)
+        self.cores = max(int(self._ray.cluster_resources().get("CPU", 1)), 1)
+
+    def run(self, function: Callable[[Any], Any], shards: Iterable[Any], at_once: int) -> Iterator[Any]:
+        """Results in order. Only `at_once` shards are under way, so neither they nor their results pile up."""
+        pending: deque[Any] = deque()
+        try:
+            for shard in shards:
+                pending.append(self._task.remote(function, shard))
+                if len(pending) >= at_once:
+                    yield self._ray.get(pending.popleft())
+            while pending:
+                yield self._ray.get(pending.popleft())
+        finally:
+            for task in pending:
+                self._ray.cancel(task)
+
+
+def _call(function: Callable[[Any], Any], shard: Any) -> Any:
+    return function(shard)

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from shortlist.columns import ITEM, TIME, USER
+from shortlist.columns import EVENTS, ITEM, ITEMS, SET_ASIDE, TIME, USER, USERS
 from shortlist.config import Config
 from shortlist.config.inputs import AttributesConfig, EventsConfig
 from shortlist.errors import InputError
@@ -17,7 +17,6 @@ from shortlist.io.names import printable
 from shortlist.io.output import table_writer
 from shortlist.io.tables import naming_file, table_files
 from shortlist.io.times import EPOCH, MICROSECOND
-from shortlist.log_files import EVENTS, ITEMS, SET_ASIDE, USERS
 from shortlist.pipelines.ingest.log import LogBatches, event_type_notes, read_log
 from shortlist.pipelines.ingest.profiles import Profiles
 from shortlist.pipelines.ingest.set_aside import SET_ASIDE_SCHEMA, SetAside

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shortlist.attributes import Schema
+from shortlist.columns import EVENTS, ITEMS, RECORDED, USERS
 from shortlist.config import Config
 from shortlist.errors import InputError, StoreError
 from shortlist.feature_repo.erasure import discard
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.repository import write_feature_repo
 from shortlist.io.names import listing
-from shortlist.log_files import EVENTS, ITEMS, RECORDED, USERS
 from shortlist.pipelines.examples import source_of
 from shortlist.pipelines.prepare.feature_rows import FeatureRows
 from shortlist.pipelines.prepare.request_record import record_requests

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from shortlist.columns import ITEM, TIME, USER
+from shortlist.columns import EVENTS, ITEM, ITEM_CHANGES, RECORDED, SET_ASIDE, TIME, USER, USER_CHANGES, USERS
 from shortlist.config import OPERATIONAL, Config
 from shortlist.config.inputs import EventsConfig
 from shortlist.feature_repo.copies import lacking_from, resolution_of
@@ -19,7 +19,6 @@ from shortlist.feature_repo.journal import Journal, Kind
 from shortlist.files import checksum
 from shortlist.io.events import EVENT_SCHEMA
 from shortlist.io.times import TIME_TYPE
-from shortlist.log_files import EVENTS, ITEM_CHANGES, RECORDED, SET_ASIDE, USER_CHANGES, USERS
 from shortlist.pipelines.ingest.ingest import ingest, input_files
 from shortlist.progress import say
 from shortlist.workspace import Workspace

@@ -11,12 +11,25 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shortlist.arrays import Array, Codes, Mask, Times, offsets_of
-from shortlist.columns import EVENT_TYPE, ITEM, KNOWN_FROM, QUANTITY, RATING, TIME, USER
+from shortlist.columns import (
+    EVENT_TYPE,
+    EVENTS,
+    ITEM,
+    ITEM_CHANGES,
+    ITEMS,
+    KNOWN_FROM,
+    QUANTITY,
+    RATING,
+    RECORDED,
+    TIME,
+    USER,
+    USER_CHANGES,
+    USERS,
+)
 from shortlist.config import Config
 from shortlist.feature_repo.stores.backend import digest
 from shortlist.feature_repo.views.user_history import event_arrays
 from shortlist.io.events import without_impressions
-from shortlist.log_files import EVENTS, ITEM_CHANGES, ITEMS, RECORDED, USER_CHANGES, USERS
 from shortlist.pipelines.compute.memory import Need
 from shortlist.pipelines.split.versions import Versions
 from shortlist.query import History, event_order

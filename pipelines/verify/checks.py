@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from shortlist.columns import USER
+from shortlist.columns import EVENTS, USER
 from shortlist.config import load_config
 from shortlist.errors import InputError, ShortlistError
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.views import definitions
 from shortlist.feature_repo.writer import Writer
-from shortlist.log_files import EVENTS
 from shortlist.pipelines.verify.check import Check
 from shortlist.pipelines.verify.leakage import LEAKAGE, check_leakage
 from shortlist.pipelines.verify.skew import (

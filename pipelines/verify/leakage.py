@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from shortlist.arrays import Array, offsets_of
 from shortlist.catalogue import HALF_LIVES
-from shortlist.columns import ITEM, TIME, USER, WEIGHT
+from shortlist.columns import EVENTS, ITEM, ITEM_CHANGES, RECORDED, TIME, USER, WEIGHT
 from shortlist.feature_repo.retrieval import Retrieval
 from shortlist.feature_repo.stores.values import from_arrow
 from shortlist.feature_repo.views import history_features
@@ -23,7 +23,6 @@ from shortlist.feature_repo.views.profiles import ITEM_PROFILE
 from shortlist.feature_repo.views.user_history import Histories, user_history
 from shortlist.io.database import connect
 from shortlist.io.events import weights, without_impressions
-from shortlist.log_files import EVENTS, ITEM_CHANGES, RECORDED
 from shortlist.pipelines.examples import source_of
 from shortlist.pipelines.prepare.request_record import CUTS, REQUESTS
 from shortlist.pipelines.verify.check import Check, differences, faults_by_feature

@@ -12,8 +12,8 @@ from shortlist.funnel import Laps
 from shortlist.request import Request, ScoreRequest, SimilarRequest
 from shortlist.serving import browse
 from shortlist.serving.http import bodies
+from shortlist.serving.http.access import router_for
 from shortlist.serving.http.replies import reply
-from shortlist.serving.http.routing import router_for
 from shortlist.serving.http.service import Service
 
 QUICK_ITEMS = 200  # a longer list takes several runs of the funnel, and goes to a thread

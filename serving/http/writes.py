@@ -9,8 +9,8 @@ from fastapi import APIRouter, Body, Request, Response
 from shortlist.columns import ITEM, USER
 from shortlist.errors import InputError
 from shortlist.serving.http import bodies
+from shortlist.serving.http.access import router_for
 from shortlist.serving.http.replies import reply
-from shortlist.serving.http.routing import router_for
 from shortlist.serving.http.service import Service
 
 Attributes = Annotated[bodies.Fields, Body()]

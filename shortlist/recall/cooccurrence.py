@@ -1,4 +1,7 @@
-"""Items that turn up within a few steps of each other, in either order."""
+"""Items that turn up within a few steps of each other, in either order.
+
+It has no published source: it is a variant of `itemcf` in which a pair counts less the further apart it lies.
+"""
 
 from typing import ClassVar
 
@@ -15,6 +18,7 @@ BY_GAP = 0.8 ** np.arange(-1, 15).clip(0)
 class Cooccurrence(NeighbourRoute):
     name = "cooccurrence"
     decays = (0, 0.5, 0.8, 0.95)
+    measure = "How often the candidate comes within a few steps of"
     defaults: ClassVar[Options] = {"decay": 0.8, "neighbours": 250}
 
     @classmethod

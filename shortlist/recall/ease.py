@@ -1,4 +1,7 @@
-"""EASE (Steck, 2019): each item regressed on all the others that the same users have, in closed form."""
+"""EASE: each item regressed on all the others that the same users have, in closed form.
+
+From Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", 2019.
+"""
 
 from typing import ClassVar
 
@@ -15,6 +18,7 @@ from shortlist.recall.route import Arrays, Sequences
 class Ease(NeighbourRoute):
     name = "ease"
     decays = (0.5, 0.9, 1)
+    measure = "How well a regression on all that people have predicts the candidate from"
     defaults: ClassVar[Options] = {"decay": 0.95, "penalty": 600, "neighbours": 200, "head": 4096}
     choices: ClassVar[dict[str, tuple[float, ...]]] = {"penalty": (100, 600, 3600)}
 
@@ -28,7 +32,7 @@ class Ease(NeighbourRoute):
         gram[np.diag_indices_from(gram)] += options["penalty"]
         precision = inv(gram, overwrite_a=True, check_finite=False, assume_a="pos")
         solved = np.ascontiguousarray(precision / -np.diag(precision))
-        rows = with_tail(head, solved, pairs, pairs.item_events + options["penalty"], own=False)
+        rows = with_tail(head, solved, pairs, pairs.item_events + options["penalty"], with_self=False)
         return cls.pack(rows, log, options)
 
     def events(self, query: Query) -> Recent:

@@ -1,4 +1,7 @@
-"""Item-based collaborative filtering: the cosine between two items' sets of users."""
+"""Item-based collaborative filtering: the cosine between two items' sets of users.
+
+After Deshpande and Karypis, "Item-Based Top-N Recommendation Algorithms", 2004.
+"""
 
 from typing import ClassVar
 
@@ -13,6 +16,7 @@ from shortlist.recall.route import Arrays, Sequences
 class ItemCF(NeighbourRoute):
     name = "itemcf"
     decays = (0, 0.8, 1)
+    measure = "The sum of the cosines between the candidate's users and those of"
     defaults: ClassVar[Options] = {"decay": 0.9, "neighbours": 100}
 
     @classmethod

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from feast import FeatureStore
 
-from shortlist.feature_repo.stores.backend import open_backend
+from shortlist.feature_repo.stores.online import open_backend
 from shortlist.files import checksum
 from shortlist.workspace import Workspace
 from tests.commands import BIN, CHECKOUT, as_flags, run_program, run_shortlist

@@ -1,7 +1,5 @@
 """A workspace that a released commit wrote opens whole, and gives the lists that it gave then."""
 
-from tests.commands import BIN, run_program
-from feast import FeatureStore
 import json
 import sqlite3
 import tarfile
@@ -10,15 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from feast import FeatureStore
 
 import shortlist
 from shortlist.errors import OutdatedError
 from shortlist.feature_repo import views
-from shortlist.ranking.item_features import TrendFeatures
-from shortlist.ranking.user_features import ActivityFeatures
+from shortlist.ranking.features.activity import ActivityFeatures
+from shortlist.ranking.features.trend import TrendFeatures
 from shortlist.request import Request
 from shortlist.workspace import Workspace
-from tests.commands import run_shortlist
+from tests.commands import BIN, run_program, run_shortlist
 from tests.serving.support import POPULARITY_ONLY, history, ids
 
 

@@ -171,7 +171,9 @@ def live_features(recommender, events):
             )
         ],
     }
-    return {f"{view}.{name}": np.array(values) for view, columns in found.items() for name, values in columns.items()}
+    return {
+        f"{view}.{name}": np.array([*values]) for view, columns in found.items() for name, values in columns.items()
+    }
 
 
 def assert_same_features(found, expected):

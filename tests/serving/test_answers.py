@@ -132,8 +132,8 @@ def test_sampled_users_are_real(recommender):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"k": 0}, "`k` must be"),
-        ({"k": 2.5}, "`k` must be"),
+        ({"k": 0}, "`k`: .* greater than or equal to 1"),
+        ({"k": 2.5}, "`k`: .* integer"),
         ({"k": 101, "explain": True}, "at most 100"),
         ({"history": ["i1"]}, "not both"),
         ({"exclude": "i1"}, "must be a list"),

@@ -10,8 +10,8 @@ from shortlist.errors import InputError, StoreError
 from shortlist.feature_repo.erasure import discard
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.writer import Writer
+from shortlist.serving.health import SLOW_REPLIES
 from shortlist.serving.http.app import create_app
-from shortlist.serving.manager import SLOW_REPLIES
 from shortlist.serving.promotion import promote, rollback
 from shortlist.workspace import Workspace
 from tests.serving.support import RedisServer, SlowProxy, configure, copy, event, eventually, free_port, history, ids

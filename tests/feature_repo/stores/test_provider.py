@@ -17,7 +17,8 @@ def materialized(store):
     for views, ids in ((store.user_views, list(make_users().user_id)), (store.item_views, list(make_items().item_id))):
         for view, columns in Retrieval(store).fetch(views, ids).items():
             rows = store.backend.read([store.layouts[view].prefix + digest(key) for key in ids])
-            found[view] = columns | {"stamps": [row and row[0] for row in rows]}
+            found[view] = {name: list(column) for name, column in columns.items()}
+            found[view]["stamps"] = [row and row[0] for row in rows]
     return found
 
 
