@@ -1,7 +1,6 @@
 """What a caller asks for. It is checked here, once, whether it comes from Python or over HTTP."""
 
 from collections.abc import Mapping
-from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Self
 
@@ -23,26 +22,30 @@ MAX_HISTORY, MAX_CANDIDATES, MAX_EXCLUDED, MAX_FILTERS = 1000, 2000, 10_000, 20
 FILTER_HINT = 'Write each as in {"genres": {"any_of": ["Drama"]}}, with any_of, all_of, none_of, at_least or at_most'
 _UNION_BRANCHES = ("str", "int", "float", "bool", "list[")  # pydantic puts these into a fault's place
 
-_known_id = lru_cache(maxsize=2**16)(id_text)  # the same items are named again and again
+_known_id = lru_cache(maxsize=2**16)(id_text)  # the same ids are named again and again
 
 
-def _item_id(value: Any) -> str:
-    return _known_id(value) if type(value) is str else id_text(value)
+def _id(value: Any) -> str:
+    try:
+        return _known_id(value) if type(value) is str else id_text(value)
+    except InputError as error:
+        raise ValueError(str(error).removesuffix(".")) from None  # pydantic then adds the place
 
 
 def _plain_number(value: Any) -> Any:
     return value.item() if isinstance(value, np.integer) else value
 
 
-def _microseconds(timestamp: datetime | str | float) -> int:
-    (time,) = time_column(to_arrow([{TIME: timestamp}])[TIME], now=clock.now()).cast(pa.int64()).to_pylist()
+def _microseconds(timestamp: Any) -> int:
+    time = None
+    if not isinstance(timestamp, Mapping | list | bool):
+        (time,) = time_column(to_arrow([{TIME: timestamp}])[TIME], now=clock.now()).cast(pa.int64()).to_pylist()
     if time is None:
         raise InputError(f"`timestamp` must be a datetime, ISO 8601 text or epoch time, not {quoted(timestamp)}.")
     return int(time)
 
 
-UserId = Annotated[str, BeforeValidator(id_text, json_schema_input_type=str | float)]
-ItemId = Annotated[str, BeforeValidator(_item_id, json_schema_input_type=str | float)]
+Id = Annotated[str, BeforeValidator(_id, json_schema_input_type=str | float)]
 Microseconds = Annotated[int, BeforeValidator(_microseconds, json_schema_input_type=str | float)]
 Attribute = Annotated[str, AfterValidator(lambda name: slug(printable(name)))]
 Count = Annotated[int, Field(strict=True, ge=1, le=MAX_K), BeforeValidator(_plain_number)]
@@ -61,8 +64,8 @@ class Request(BaseModel):
     unused: ClassVar[frozenset[str]] = frozenset()  # the fields that mean nothing to this kind of request
     example: ClassVar[dict[str, Any]] = {"user_id": "42", "k": 10}
 
-    user_id: UserId | None = None
-    history: list[ItemId] | None = Field(
+    user_id: Id | None = None
+    history: list[Id] | None = Field(
         default=None, max_length=MAX_HISTORY, description="In place of `user_id`: a visitor's items, oldest first."
     )
     timestamp: Microseconds | None = Field(
@@ -70,7 +73,7 @@ class Request(BaseModel):
     )
     k: Count = 10
     offset: Offset = 0
-    exclude: list[ItemId] = Field(default_factory=list, max_length=MAX_EXCLUDED)
+    exclude: list[Id] = Field(default_factory=list, max_length=MAX_EXCLUDED)
     filters: dict[Attribute, Condition] = Field(
         default_factory=dict, max_length=MAX_FILTERS, description="By item attribute."
     )
@@ -106,7 +109,7 @@ class ScoreRequest(Request):
     unused = frozenset({"k", "offset", "exclude", "filters"})
     example: ClassVar[dict[str, Any]] = {"user_id": "42", "items": ["50", "181"]}
 
-    items: list[ItemId] = Field(max_length=MAX_CANDIDATES)
+    items: list[Id] = Field(max_length=MAX_CANDIDATES)
 
     @property
     def size(self) -> int:
@@ -119,7 +122,7 @@ class SimilarRequest(Request):
     unused = frozenset({"user_id", "history", "timestamp", "offset", "explain"})
     example: ClassVar[dict[str, Any]] = {"item_id": "50", "k": 10}
 
-    item_id: ItemId
+    item_id: Id
 
 
 def describe_fault(fault: Mapping[str, Any]) -> str:
@@ -127,6 +130,8 @@ def describe_fault(fault: Mapping[str, Any]) -> str:
     place, message = list(map(str, fault["loc"])), fault["msg"]
     if fault["type"] == "extra_forbidden":
         message = "there is no such field"
+    elif fault["type"] == "value_error":
+        message = str(fault["ctx"]["error"])
     elif fault["type"] == "list_type":
         message = "it must be a list"
     elif len(place) > 1 and place[-1].startswith(_UNION_BRANCHES):
