@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +38,7 @@ class User(NamedTuple):
     genre_shares: Floats
     values: Floats  # the profile's numbers, then its category codes
     terms: Codes  # the profile's terms
-    features: Mapping[str, Any] = MappingProxyType({})  # those of any further view, by `view:field`
+    features: Mapping[str, Any] = {}  # those of any further view, by `view:field`
 
     def without_profile(self) -> "User":
         return self._replace(values=np.full_like(self.values, np.nan), terms=self.terms[:0])

@@ -39,7 +39,7 @@ def test_one_more_line_gets_a_view_written_served_kept_fresh_verified_and_erased
     recommender.record([event("u1", "novel", 1), event("u1", "novel", 2)])
     assert distinct() == expected + 1
     assert [check for check in shortlist.verify(tmp_path, sample=30) if not check.passed] == []
-    recommender.forget("u1")
+    recommender.erase("u1")
     assert distinct() == 0
 
 
