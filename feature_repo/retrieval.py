@@ -14,7 +14,7 @@ from shortlist.catalogue import HALF_LIVES, NEVER, STATS, Catalogue, Trend
 from shortlist.columns import ITEM, STAMP
 from shortlist.feature_repo.store import Store
 from shortlist.feature_repo.stores.online import RowResponse
-from shortlist.feature_repo.stores.values import Columns, column_of, from_arrow, from_proto, rows_of
+from shortlist.feature_repo.stores.values import Columns, from_arrow, from_proto, rows_of
 from shortlist.feature_repo.views import history_features
 from shortlist.feature_repo.views.genre_preference import genre_preference
 from shortlist.feature_repo.views.item_stats import item_stats
@@ -74,8 +74,8 @@ class Retrieval:
                 rows += response.rows[at * len(some) : (at + 1) * len(some)]
         return {
             layout.view: {
-                name: column_of(kind, [row and from_proto(row[place]) for row in rows])
-                for place, (name, kind) in enumerate(zip(layout.features, layout.kinds, strict=True))
+                name: column_of([row and from_proto(row[place]) for row in rows])
+                for place, (name, column_of) in enumerate(layout.column_makers.items())
             }
             for layout, rows in zip(layouts, found, strict=True)
         }

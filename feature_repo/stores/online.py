@@ -6,9 +6,10 @@ running `feast materialize` again undoes no fresh event.
 
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 from feast import Entity, FeatureService, FeatureView, RepoConfig, ValueType
 from feast.errors import FeatureViewNotFoundException
@@ -21,13 +22,14 @@ from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import RepeatedValue, Value
 from feast.repo_config import FeastConfigBaseModel
 
+from shortlist.arrays import Array
 from shortlist.config import load_config
 from shortlist.config.operations import StoreConfig
 from shortlist.errors import StoreError
 from shortlist.feature_repo.stores.backend import Backend, Record, digest
 from shortlist.feature_repo.stores.offline import features_folder
 from shortlist.feature_repo.stores.sqlite_backend import SqliteBackend
-from shortlist.feature_repo.stores.values import Columns, column_of, to_bytes
+from shortlist.feature_repo.stores.values import Columns, column_maker, to_bytes
 from shortlist.io.times import EPOCH, MICROSECOND, epoch_microseconds
 from shortlist.release import Release
 from shortlist.workspace import Workspace
@@ -43,7 +45,8 @@ class ReleaseOnlineStoreConfig(FeastConfigBaseModel):
     settings: StoreConfig | None = None  # by default, `[store]` of the workspace's shortlist.toml
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True)
+class Layout:
     """How a view's rows are stored: values in the order of the sorted names, under a prefix that covers the names."""
 
     view: str
@@ -57,8 +60,12 @@ class Layout(NamedTuple):
         features, kinds = [field.name for field in fields], [field.dtype.to_value_type() for field in fields]
         return cls(view.name, features, kinds, f"{view.name}:{zlib.crc32(' '.join(features).encode()):08x}:".encode())
 
+    @cached_property
+    def column_makers(self) -> dict[str, Callable[[Sequence[Any]], Array]]:
+        return dict(zip(self.features, map(column_maker, self.kinds), strict=True))
+
     def typed(self, cells: Mapping[str, Sequence[Any]]) -> Columns:
-        return {name: column_of(kind, cells[name]) for name, kind in zip(self.features, self.kinds, strict=True)}
+        return {name: column_of(cells[name]) for name, column_of in self.column_makers.items()}
 
     def encode(self, ids: Sequence[str], columns: Mapping[str, Sequence[Any]], stamps: Iterable[int]) -> list[Record]:
         """Records for `Backend.write`. Unlike `write_to_online_store`, that can change several views in one step."""

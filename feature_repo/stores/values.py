@@ -41,10 +41,18 @@ BLANKS: dict[ValueType, Any] = {
 Columns = dict[str, Array]  # of one view, by the field's name
 
 
-def column_of(kind: ValueType, cells: Sequence[Any]) -> Array:
+def column_maker(kind: ValueType) -> Callable[[Sequence[Any]], Array]:
+    """The function that turns cells of this kind into a typed column."""
     blank = BLANKS.get(kind)
-    dtype = blank.dtype if isinstance(blank, np.generic) else object
-    return np.fromiter([blank if cell is None else cell for cell in cells], dtype, len(cells))
+    dtype = blank.dtype if isinstance(blank, np.generic) else np.dtype(object)
+
+    def column_of(cells: Sequence[Any]) -> Array:
+        column = np.empty(len(cells), dtype)
+        for row, cell in enumerate(cells):
+            column[row] = blank if cell is None else cell
+        return column
+
+    return column_of
 
 
 def rows_of(columns: Columns) -> list[dict[str, Any]]:
