@@ -51,3 +51,10 @@ def _print_metrics(what: str, metrics: Metrics) -> None:
         for name, one in metrics.lists.items()
     ]
     print_table(["at 10", "hit rate", "recall", "NDCG", "95% interval", "coverage"], rows, numbers=range(1, 6))
+    shares = [
+        (wording.LISTS[name].lower(), *(f"{share:.1%}" for share in one.repeats.model_dump().values()))
+        for name, one in metrics.lists.items()
+        if one.repeats
+    ]
+    if shares:
+        print_table(["at 10", "repeats in the list", "repeats found", "new items found"], shares, numbers=range(1, 4))

@@ -4,3 +4,7 @@ import os
 
 # LightGBM's threads spin while they wait for each other. On cores shared with a server, that is twenty times slower.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+# The towers' steps are sized for a CPU, and a release is only repeatable there. JAX would take over any GPU.
+os.environ.setdefault("JAX_PLATFORMS", "cpu")

@@ -36,7 +36,7 @@ def _explanations(
     funnel: Funnel, query: Query, ranked: Ranked, places: Array, lock: AbstractContextManager[Any]
 ) -> list[Explanation]:
     candidates, recall, names = ranked.candidates, funnel.recall, funnel.assemble.names
-    ranker_scores, all_shares = funnel.scores(candidates, ranked.matrix), np.zeros((len(places), len(names)))
+    ranker_scores, all_shares = funnel.scores(query, candidates, ranked.matrix), np.zeros((len(places), len(names)))
     if funnel.trees and funnel.model.ranker and funnel.order == "ranker" and len(places):
         rows = funnel.trees.rows
         all_shares[:, rows] = _contributions(funnel.model.ranker.text)(ranked.matrix[rows].T[places])

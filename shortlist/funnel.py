@@ -17,6 +17,7 @@ from shortlist.ranking.matrix import Assembler
 from shortlist.recall.fusion import Candidates
 from shortlist.recall.popularity import Popularity
 from shortlist.recall.registry import load_recall
+from shortlist.recall.repeats import most_bought
 from shortlist.request import Request
 from shortlist.rules.variety import Variety
 
@@ -58,11 +59,11 @@ class Funnel:
     def rank(self, query: Query, count: int, variety: Variety, laps: Laps | None = None) -> Ranked:
         """The best `count` of one set of candidates."""
         start = perf_counter()
-        candidates = self.recall(query)
+        candidates = self.recall(query, self._favourites(query))
         recalled = perf_counter()
         matrix = self.assemble(query, candidates)
         assembled = perf_counter()
-        scores = self.scores(candidates, matrix)
+        scores = self.scores(query, candidates, matrix)
         scored = perf_counter()
         places, final = arrange(scores, query.catalogue.genres[candidates.items], count, variety)
         if laps:
@@ -95,11 +96,13 @@ class Funnel:
         score does not depend on which others were asked about.
         """
         candidates, matrix, places = self.describe(query, items)
-        scores = self.scores(candidates, matrix, places)
+        scores = self.scores(query, candidates, matrix, places)
         if self.order != "ranker":  # what recall did not find has no rank of its own, so popularity orders it
             counts = np.log1p(query.catalogue.stats[items, EVENT_COUNT])
+            favourites = self._favourites(query)
+            has_rank = (places < candidates.recalled) | np.isin(items, favourites)
             scores = np.where(
-                places < candidates.recalled, scores, scores_by_rank(self.recall.depth + 1 + 1 / (1 + counts))
+                has_rank, scores, scores_by_rank(self.recall.depth + len(favourites) + 1 + 1 / (1 + counts))
             )
         return Ranked(places, scores, candidates, matrix, scores)
 
@@ -110,13 +113,20 @@ class Funnel:
         places = order[np.searchsorted(candidates.items[order], items)]
         return candidates, self.assemble(query, candidates), places
 
-    def scores(self, candidates: Candidates, matrix: Floats, places: Array | None = None) -> Array:
+    def scores(self, query: Query, candidates: Candidates, matrix: Floats, places: Array | None = None) -> Array:
         if self.order == "ranker" and self.trees:
             return self.trees(matrix if places is None else matrix.take(places, axis=1))
         ranks = np.arange(len(candidates.items)).clip(max=candidates.recalled).astype(np.float64)
-        if self.order == "popularity":
+        if self.order in ("popularity", "most_bought"):
             ranks = candidates.ranks[self.popularity] + ranks / len(ranks)
+        if len(favourites := self._favourites(query)):
+            matches = candidates.items[:, None] == favourites
+            ranks = np.where(matches.any(axis=1), matches.argmax(axis=1), len(favourites) + ranks)
         return scores_by_rank(ranks if places is None else ranks[places])
+
+    def _favourites(self, query: Query) -> Codes:
+        """The items that lead where the order is `most_bought`, whether or not recall finds them."""
+        return most_bought(query, self.recall.depth) if self.order == "most_bought" else NO_ITEMS
 
 
 def joined(pages: Sequence[Ranked]) -> tuple[Codes, Array]:

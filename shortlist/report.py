@@ -8,8 +8,16 @@ from shortlist.config.model import Decisions
 from shortlist.metrics import Interval
 
 RequestKind = Literal["next_click", "return_visit", "new_user"]
-ListName = Literal["popularity", "recall", "ranker", "served"]
+ListName = Literal["popularity", "most_bought", "recall", "ranker", "served"]
 NamedInterval = Annotated[Interval, PlainSerializer(Interval._asdict)]
+
+
+class RepeatMetrics(BaseModel):
+    """The items that a user has had before, apart from those that are new to them."""
+
+    share_of_list: float
+    repeat_recall: float  # the share of the repeated positives that the list held, over requests that have any
+    new_recall: float  # likewise, of the new ones
 
 
 class ListMetrics(BaseModel):
@@ -20,6 +28,7 @@ class ListMetrics(BaseModel):
     recall: float
     coverage: float  # the share of the items that made anyone's list
     diversity: float
+    repeats: RepeatMetrics | None = None  # only where repeats are on
 
 
 class VarietyMetrics(BaseModel):
@@ -48,7 +57,7 @@ class Metrics(BaseModel):
     requests: int
     auc: float | None  # among the candidates; None if they held too few labels
     gauc: float | None
-    lists: dict[ListName, ListMetrics]
+    lists: dict[ListName, ListMetrics]  # with `most_bought` only where repeats are on
     served_over: dict[ListName, NamedInterval]  # the paired difference in NDCG@10
     variety: VarietyMetrics
     funnel: FunnelShares

@@ -21,7 +21,9 @@ Result = TypeVar("Result")
 
 WORTH_A_PROCESS = 15_000  # requests: a worker takes seconds to import Feast
 RETRIES = 3  # on Ray: a task only rewrites its own files, with the same bytes, so running it again is safe
-IDLE_SECONDS = 20  # then a worker exits, and leaves its memory to the fits in the main process
+# An idle worker exits, and leaves its memory to the fits in the main process. With memory to spare it stays for the
+# next stage, since a new one takes seconds to start.
+IDLE_SECONDS, IDLE_SECONDS_WITH_ROOM = 20, 90
 
 # joblib replaces a worker that has grown by 300 MB, as one with a large shard does. No task is lost by it.
 warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")
@@ -37,6 +39,7 @@ class Workers:
             self.count = config.workers or self._cluster.cores
         else:
             self.count = min(config.workers or (joblib.cpu_count() if requests >= WORTH_A_PROCESS else 1), room)
+        self._idle_seconds = IDLE_SECONDS_WITH_ROOM if room >= 3 * self.count else IDLE_SECONDS
 
     def map(self, function: Callable[[Shard], Result], shards: Sequence[Shard], description: str) -> list[Result]:
         return list(self.stream(function, shards, description))
@@ -53,7 +56,7 @@ class Workers:
             yield from self._cluster.run(function, shards, at_once=2 * self.count)
             return
         start = {"initializer": _end_with_parent, "initargs": (os.getpid(),)}
-        with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_SECONDS, **start):
+        with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=self._idle_seconds, **start):
             run = joblib.Parallel(self.count, return_as="generator", max_nbytes=None)
             yield from run(joblib.delayed(function)(shard) for shard in shards)
 

@@ -5,11 +5,20 @@ from shortlist.config.model import Decisions, Order
 from shortlist.metrics import standard_error
 from shortlist.model import Model
 from shortlist.pipelines.examples import source_of
-from shortlist.pipelines.replay.outcomes import POPULARITY, RANKER, RECALL, UNVARIED, VARIED, Outcomes, outcomes_of
+from shortlist.pipelines.replay.outcomes import (
+    MOST_BOUGHT,
+    POPULARITY,
+    RANKER,
+    RECALL,
+    UNVARIED,
+    VARIED,
+    Outcomes,
+    outcomes_of,
+)
 from shortlist.pipelines.run import Run
 from shortlist.rules.variety import Variety
 
-ORDERS: dict[Order, int] = {"popularity": POPULARITY, "recall": RECALL, "ranker": RANKER}  # simplest first
+ORDERS: dict[Order, int] = {"popularity": POPULARITY, "most_bought": MOST_BOUGHT, "recall": RECALL, "ranker": RANKER}
 # Mildest first.
 VARIETIES = [Variety(0.02, 0), Variety(0.05, 0), Variety(0.05, 8), Variety(0.1, 6), Variety(0.2, 5), Variety(0.3, 4)]
 VARIETY_BUDGET = 0.01  # of NDCG, counting one standard error against it
@@ -24,7 +33,7 @@ def decide(run: Run, model: Model) -> Decisions:
 def decisions_from(valid: Outcomes, users: Array, may_overrule: bool) -> Decisions:
     """`users` has the user of each request."""
     ranker = valid.gains(RANKER)
-    if may_overrule and (order := _simplest_of_the_best(valid, users)) != "ranker":
+    if may_overrule and (order := _best_order(valid, users)) != "ranker":
         return Decisions(order=order)
     # It stops at the first that costs too much: one of the stronger ones may well look cheap by luck.
     chosen = Variety()
@@ -37,8 +46,16 @@ def decisions_from(valid: Outcomes, users: Array, may_overrule: bool) -> Decisio
     return Decisions(variety=chosen.strength, max_genre_run=chosen.max_run)
 
 
-def _simplest_of_the_best(valid: Outcomes, users: Array) -> Order:
-    """The simplest order within one standard error of the best: valid flatters those that were tuned on it."""
-    best = max(map(valid.gains, ORDERS.values()), key=lambda gains: gains.mean())
-    shortfalls = {order: best - valid.gains(which) for order, which in ORDERS.items()}
-    return next(order for order, short in shortfalls.items() if short.mean() <= standard_error(short, users))
+def _best_order(valid: Outcomes, users: Array) -> Order:
+    """Valid flatters what was tuned on it: the ranker a little, and recall, with its weights and options, more.
+
+    So recall must lead the ranker by a standard error, and the better of those must lead a baseline by as much.
+    """
+
+    def leads(one: Order, other: Order) -> bool:
+        gains = valid.gains(ORDERS[one]) - valid.gains(ORDERS[other])
+        return bool(gains.mean() > standard_error(gains, users))
+
+    learnt: Order = "recall" if leads("recall", "ranker") else "ranker"
+    baseline: Order = "most_bought" if leads("most_bought", "popularity") else "popularity"
+    return learnt if leads(learnt, baseline) else baseline

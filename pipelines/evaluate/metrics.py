@@ -12,7 +12,16 @@ from shortlist.config import OPERATIONAL, Config
 from shortlist.metrics import auc, bootstrap, grouped_auc, recall
 from shortlist.model import Model
 from shortlist.pipelines.fit.ranker import Fitted
-from shortlist.pipelines.replay.outcomes import POPULARITY, RANKER, RECALL, UNVARIED, VARIED, Outcomes, outcomes_of
+from shortlist.pipelines.replay.outcomes import (
+    MOST_BOUGHT,
+    POPULARITY,
+    RANKER,
+    RECALL,
+    UNVARIED,
+    VARIED,
+    Outcomes,
+    outcomes_of,
+)
 from shortlist.pipelines.run import Run
 from shortlist.pipelines.split.folds import Split
 from shortlist.pipelines.split.timeline import Timeline
@@ -24,6 +33,7 @@ from shortlist.report import (
     LogSummary,
     Metrics,
     RankerSummary,
+    RepeatMetrics,
     Report,
     RequestKind,
     RouteMetrics,
@@ -32,7 +42,13 @@ from shortlist.report import (
     VarietyMetrics,
 )
 
-LISTS: dict[ListName, int] = {"popularity": POPULARITY, "recall": RECALL, "ranker": RANKER, "served": VARIED}
+LISTS: dict[ListName, int] = {
+    "popularity": POPULARITY,
+    "most_bought": MOST_BOUGHT,
+    "recall": RECALL,
+    "ranker": RANKER,
+    "served": VARIED,
+}
 USER_EVENTS = (0, 1, 5, 20, 100, 500)
 ITEM_EVENTS = (0, 1, 10, 100, 1000)
 
@@ -59,9 +75,12 @@ def evaluate(run: Run, model: Model, fitted: Fitted) -> tuple[Report, Array]:
         "return_visit": requests.is_return_visit & (test.history > 0),
         "new_user": ~requests.is_return_visit & (test.history == 0),
     }
+    repeats = config.events.repeats
     clicks = test.take(~requests.is_return_visit)
     report = Report(
-        test={kind: _metrics(test.take(rows), routes, item_count) for kind, rows in kinds.items() if rows.any()},
+        test={
+            kind: _metrics(test.take(rows), routes, item_count, repeats) for kind, rows in kinds.items() if rows.any()
+        },
         by_user_events=_sliced(clicks, clicks.events, USER_EVENTS),
         by_item_events=_sliced(clicks, clicks.item_events, ITEM_EVENTS),
         ranker=_ranker(fitted, config),
@@ -74,9 +93,11 @@ def evaluate(run: Run, model: Model, fitted: Fitted) -> tuple[Report, Array]:
     return report, test.gains(VARIED)[kinds["next_click"]]
 
 
-def _metrics(outcomes: Outcomes, routes: Sequence[str], item_count: int) -> Metrics:
+def _metrics(outcomes: Outcomes, routes: Sequence[str], item_count: int, repeats: bool) -> Metrics:
     served, unvaried, scored = outcomes.gains(VARIED), outcomes.gains(UNVARIED), ~np.isnan(outcomes.scores)
     labels, scores = outcomes.labels[scored], outcomes.scores[scored]
+
+    lists = {name: which for name, which in LISTS.items() if repeats or which != MOST_BOUGHT}
 
     def share(counts: Array) -> float:
         return float((counts / outcomes.label_counts).mean())
@@ -85,10 +106,9 @@ def _metrics(outcomes: Outcomes, routes: Sequence[str], item_count: int) -> Metr
         requests=len(served),
         auc=_finite(auc(labels, scores)),
         gauc=_finite(grouped_auc(labels, scores, np.nonzero(scored)[0])),  # each user has one request
-        lists={name: _list_metrics(outcomes, which, item_count) for name, which in LISTS.items()},
+        lists={name: _list_metrics(outcomes, which, item_count, repeats) for name, which in lists.items()},
         served_over={
-            "popularity": bootstrap(served - outcomes.gains(POPULARITY)),
-            "recall": bootstrap(served - outcomes.gains(RECALL)),
+            name: bootstrap(served - outcomes.gains(which)) for name, which in lists.items() if which < RANKER
         },
         variety=VarietyMetrics(
             ndcg_cost=1 - served.mean() / unvaried.mean() if unvaried.any() else 0,
@@ -108,7 +128,7 @@ def _metrics(outcomes: Outcomes, routes: Sequence[str], item_count: int) -> Metr
     )
 
 
-def _list_metrics(outcomes: Outcomes, which: int, item_count: int) -> ListMetrics:
+def _list_metrics(outcomes: Outcomes, which: int, item_count: int, repeats: bool) -> ListMetrics:
     hits, lists = outcomes.hits[:, which], outcomes.lists[:, which]
     return ListMetrics(
         ndcg=bootstrap(outcomes.gains(which)),
@@ -116,6 +136,19 @@ def _list_metrics(outcomes: Outcomes, which: int, item_count: int) -> ListMetric
         recall=float(recall(hits, outcomes.label_counts).mean()),
         coverage=len(np.unique(lists[lists >= 0])) / item_count,
         diversity=float(outcomes.diversity[:, which].mean()),
+        repeats=_repeat_metrics(outcomes, which) if repeats else None,
+    )
+
+
+def _repeat_metrics(outcomes: Outcomes, which: int) -> RepeatMetrics:
+    def mean_recall(hits: Mask, counts: Array) -> float:
+        return float(recall(hits[counts > 0], counts[counts > 0]).mean()) if counts.any() else 0
+
+    hits, is_repeat = outcomes.hits[:, which], outcomes.repeats[:, which]
+    return RepeatMetrics(
+        share_of_list=float(is_repeat.mean()),
+        repeat_recall=mean_recall(hits & is_repeat, outcomes.repeat_counts),
+        new_recall=mean_recall(hits & ~is_repeat, outcomes.label_counts - outcomes.repeat_counts),
     )
 
 
@@ -124,7 +157,11 @@ def _sliced(outcomes: Outcomes, values: Array, edges: Sequence[int]) -> list[Sli
     for low, high in zip(edges, [*edges[1:], None], strict=True):
         inside = (values >= low) & (values < (high or np.inf))
         if inside.any():
-            ndcg = {name: float(outcomes.gains(which)[inside].mean()) for name, which in LISTS.items()}
+            ndcg = {
+                name: float(outcomes.gains(which)[inside].mean())
+                for name, which in LISTS.items()
+                if which != MOST_BOUGHT
+            }
             slices.append(
                 Slice.model_validate({"from": low, "below": high, "requests": int(inside.sum()), "ndcg": ndcg})
             )

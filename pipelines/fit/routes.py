@@ -111,6 +111,7 @@ class RouteFits:
             user_term_count=len(self.schema.users.term_codes),
             repeats=log.repeats,
             seed=self.seed,
+            is_timed=self.timeline.by_time,
         )
 
 

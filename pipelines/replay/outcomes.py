@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from shortlist.arrays import Array, Codes, Floats, Mask
+from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask
 from shortlist.catalogue import EVENT_COUNT
 from shortlist.funnel import Funnel, arrange
 from shortlist.metrics import K, ndcg
@@ -14,10 +14,12 @@ from shortlist.model import Model
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.replay.shards import Replayed, Shard
 from shortlist.ranking.trees import Trees
+from shortlist.recall.repeats import most_bought
 from shortlist.recall.route import nominations_of
 from shortlist.rules.variety import Variety, intra_list_diversity
 
-POPULARITY, RECALL, RANKER, UNVARIED, VARIED = range(5)  # the lists; there is one more for each further variety
+# The lists. There is one more for each further variety.
+POPULARITY, MOST_BOUGHT, RECALL, RANKER, UNVARIED, VARIED = range(6)
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Outcomes:
     item_events: Array  # the fitted events of the first positive
     lists: Codes  # padded with -1
     hits: Mask
+    repeats: Mask  # which of a list's items the user has had before
+    repeat_counts: Array  # how many of the positives they have
     diversity: Floats
     allowed: Array  # how many of the positives any list could have held
     nominated: Array  # how many each route found,
@@ -69,7 +73,13 @@ def _outcome(funnel: Funnel, trees: Trees, varieties: Sequence[Variety], replaye
     asked = zip(funnel.recall.routes, ranked.candidates.nominations, strict=True)
     nominations = [found if len(found) else nominations_of(route, query, depth) for route, found in asked]
 
-    tops = [nominations[funnel.popularity][:K], items[:K], items[np.argsort(-scores, kind="stable")[:K]], ranked.items]
+    # Where repeats are off, nothing that the user has had is allowed, and this is plain popularity.
+    had = most_bought(query, len(query.allowed)) if funnel.model.config.events.repeats else NO_ITEMS
+    popular = nominations[funnel.popularity][:K]
+    habitual = (
+        np.concatenate([had[:K], popular[~(popular[:, None] == had[:K]).any(axis=1)]])[:K] if len(had) else popular
+    )
+    tops = [popular, habitual, items[:K], items[np.argsort(-scores, kind="stable")[:K]], ranked.items]
     tops += [items[arrange(ranked.ranker_scores, genres[items], K, variety)[0]] for variety in varieties]
     lists = np.array([_padded(top, K, -1) for top in tops])
     found = np.array([(nominated[:, None] == labels).any(axis=0) for nominated in nominations])
@@ -77,11 +87,12 @@ def _outcome(funnel: Funnel, trees: Trees, varieties: Sequence[Variety], replaye
         *(len(labels), len(query.recent.items), query.user.event_count),
         query.catalogue.stats[replayed.labels[0], EVENT_COUNT],
         *(lists, (lists[..., None] == labels).any(axis=-1)),
+        *((lists[..., None] == had).any(axis=-1), (labels[:, None] == had).sum()),
         np.array([intra_list_diversity(top, genres) for top in tops], np.float32),
         query.allowed[labels].sum(),
         *(found.sum(axis=1), (found & (found.sum(axis=0) == 1)).sum(axis=1), found.any(axis=0).sum()),
-        _padded(scores.astype(np.float32), depth, np.nan),
-        _padded((items[:, None] == labels).any(axis=1), depth, False),
+        _padded(scores[:depth].astype(np.float32), depth, np.nan),
+        _padded((items[:depth, None] == labels).any(axis=1), depth, False),
     )
 
 

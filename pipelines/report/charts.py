@@ -10,7 +10,7 @@ from shortlist.pipelines.report.wording import KINDS, LISTS, slice_name
 from shortlist.report import FunnelShares, ListName, Metrics, Report, Slice
 
 MAIN, SECOND = "#1f5fbf", "#e39b2d"
-COLOURS = {"popularity": "#aab3bf", "recall": SECOND, "ranker": "#86aee8", "served": MAIN}
+COLOURS = {"popularity": "#aab3bf", "most_bought": "#6b7685", "recall": SECOND, "ranker": "#86aee8", "served": MAIN}
 TOP_FEATURES, TOP_FAMILIES = 14, 5
 
 

@@ -6,7 +6,14 @@ from shortlist.metrics import Finding
 from shortlist.report import ListName, Metrics, Report, Slice
 
 KINDS = {"next_click": "The next click", "return_visit": "A return visit", "new_user": "A new user's first click"}
-LISTS = {"popularity": "Popularity", "recall": "Recall alone", "ranker": "Ranked", "served": "Served"}
+LISTS = {
+    "popularity": "Popularity",
+    "most_bought": "Most bought",
+    "recall": "Recall alone",
+    "ranker": "Ranked",
+    "served": "Served",
+}
+BASELINES = {"popularity": "popular items", "most_bought": "each user's most bought", "recall": "recall alone"}
 FEW_REQUESTS = 200
 
 
@@ -50,12 +57,14 @@ def cautions(report: Report) -> list[str]:
     """What a reader should know before acting on the verdict."""
     notes, order = [], report.decisions.order
     if order != "ranker":
-        notes.append(f"On the valid part the ranker did not beat {order}, so lists follow {order}'s order.")
+        notes.append(f"On the valid part the ranker did not beat {BASELINES[order]}, so lists follow that order.")
     if (count := report.headline.requests) < FEW_REQUESTS:
         notes.append(f"The test has only {count:,} requests, so all its figures are rough.")
     for kind, metrics in report.test.items():
         if kind != "next_click" and margin(metrics, "popularity").finding == "worse":
             notes.append(f"For {KINDS[kind].lower()}, popular items do better than the served lists.")
+        if "most_bought" in metrics.served_over and margin(metrics, "most_bought").finding == "worse":
+            notes.append(f"For {KINDS[kind].lower()}, each user's most bought items do better than the served lists.")
     return notes
 
 

@@ -15,7 +15,7 @@ def _in_utc(when: datetime | date) -> datetime:
 
 
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
-Order = Literal["ranker", "recall", "popularity"]
+Order = Literal["ranker", "recall", "most_bought", "popularity"]
 Options = dict[str, float]
 Weights = dict[str, Annotated[float, Field(ge=0)]]
 
@@ -59,10 +59,10 @@ class SplitConfig(Section):
 
 class ReplayConfig(Section):
     windows: int = Field(3, ge=1, le=10)
-    requests: int = Field(150_000, ge=1)
+    requests: int = Field(60_000, ge=1)
     requests_per_user: int = Field(24, ge=1)
-    held_out_requests: int = Field(10_000, ge=1)
-    negatives: int = Field(24, ge=1)
+    held_out_requests: int = Field(8000, ge=1)
+    negatives: int = Field(20, ge=1)
 
 
 class RecallConfig(Section):
@@ -92,9 +92,9 @@ class RankerConfig(Section):
     features: tuple[str, ...] = Field(min_length=1)
     extra_features: tuple[str, ...] = Field((), exclude=True)
     objective: Literal["softmax", "binary"] = "softmax"
-    rounds: int = Field(400, ge=1)
-    early_stop: int = Field(30, ge=1)
-    learning_rate: float = Field(0.09, gt=0, le=1)
+    rounds: int = Field(250, ge=1)
+    early_stop: int = Field(20, ge=1)
+    learning_rate: float = Field(0.12, gt=0, le=1)
     leaves: int = Field(32, ge=2, le=64)
     rows_per_leaf: int = Field(100, ge=1)
     feature_fraction: float = Field(0.3, gt=0, le=1)

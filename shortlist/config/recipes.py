@@ -16,10 +16,10 @@ RECIPES: dict[str, dict[str, Any]] = {
         "ranker": {"features": FEATURES, "rounds": 120, "learning_rate": 0.15, "early_stop": 20},
     },
     "thorough": {
-        "replay": {"requests": 220_000, "requests_per_user": 36, "held_out_requests": 20_000},
+        "replay": {"requests": 220_000, "requests_per_user": 36, "held_out_requests": 20_000, "negatives": 24},
         "recall": {
             "routes": [*ROUTES, "towers", "second_towers", "precedents"],
-            "options": {"towers": {"effort": 2}, "second_towers": {"effort": 2}},
+            "options": {"towers": {"effort": 4}, "second_towers": {"effort": 4}},
         },
         "ranker": {"features": FEATURES, "rounds": 600, "learning_rate": 0.07, "early_stop": 50},
     },

@@ -7,6 +7,7 @@ their neighbours.
 import numpy as np
 
 from shortlist.arrays import DAY, Codes, Floats, NamedRows, Times
+from shortlist.catalogue import EVENT_COUNT
 from shortlist.config.model import Options
 from shortlist.kernels import kernel
 from shortlist.query import Query
@@ -63,6 +64,15 @@ class Repeats(Route):
     def reasons(self, query: Query, item: int) -> Codes:
         itself: Codes = query.user.history.items[query.user.history.items == item][:1]
         return itself
+
+
+def most_bought(query: Query, count: int) -> Codes:
+    """The user's allowed items by their number of positives; among equals, the one that everyone takes most."""
+    history = query.user.history
+    items, counts = np.unique(history.items[-MAX_EVENTS:][history.weights[-MAX_EVENTS:] > 0], return_counts=True)
+    items = items[np.lexsort((-query.catalogue.stats[items, EVENT_COUNT], -counts))]
+    allowed: Codes = items[query.allowed[items]][:count]
+    return allowed
 
 
 @kernel

@@ -35,6 +35,8 @@ class Sequences:
         user_term_count: How many terms users can have.
         repeats: Whether a user may be given an item that they have had.
         seed: For all chance in a fit, so that it can be repeated.
+        is_timed: Whether requests will come with their own time. Under leave-one-out, `query.now` is the time of the
+            user's last event.
     """
 
     offsets: Array
@@ -49,6 +51,7 @@ class Sequences:
     user_term_count: int
     repeats: bool
     seed: int
+    is_timed: bool = True
 
     @property
     def item_count(self) -> int:

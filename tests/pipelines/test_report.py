@@ -55,7 +55,7 @@ def test_it_warns_of_an_overruled_ranker_a_small_test_and_users_who_fare_worse(r
     }
     overruled, small, worse = cautions(report)
     assert "The ranker is not used" in verdict(report)
-    assert "did not beat recall" in overruled
+    assert "did not beat recall alone" in overruled
     assert "only 9 requests" in small
     assert "new user" in worse
 

@@ -10,7 +10,7 @@ import shortlist
 from shortlist.config.model import Decisions
 from shortlist.pipelines.evaluate.decide import VARIETIES, VARIETY_BUDGET, decisions_from
 from shortlist.pipelines.fit.tune import tune_recall
-from shortlist.pipelines.replay.outcomes import POPULARITY, RANKER, RECALL, VARIED
+from shortlist.pipelines.replay.outcomes import RANKER, RECALL, VARIED
 from shortlist.pipelines.run import Run
 from tests.logs import GENRES, SMALL, START, make_items, make_workspace
 from tests.runs import prepared_in
@@ -60,7 +60,7 @@ def test_on_sequences_a_sequence_route_leads_and_variety_stays_cheap(trained):
 
 def test_variety_stops_before_the_first_setting_that_costs_too_much():
     gains = np.ones((100, VARIED + len(VARIETIES)))
-    gains[:, [POPULARITY, RECALL]] = 0.5
+    gains[:, :RANKER] = 0.5
     gains[:, VARIED + 2] -= 2 * VARIETY_BUDGET  # those after it look free
     valid = SimpleNamespace(gains=lambda which: gains[:, which], diversity=np.cumsum(gains, axis=1))
     assert decisions_from(valid, np.arange(100), True) == Decisions(
@@ -79,6 +79,15 @@ def test_the_ranker_must_beat_the_simpler_orders_on_enough_users(edge, users, ex
     gains[:, RANKER:] += (edge + np.where(owners % 2, 0.4, -0.4))[:, None]
     valid = SimpleNamespace(gains=lambda which: gains[:, which], diversity=gains)
     assert decisions_from(valid, owners, True).order == expected
+
+
+@pytest.mark.parametrize(("edge", "expected"), [(0.01, "ranker"), (0.04, "recall")])
+def test_recall_must_lead_the_ranker_by_a_standard_error(edge, expected):
+    users, gains = np.arange(400), np.full((400, VARIED + len(VARIETIES)), 0.5)
+    gains[:, :RECALL] = 0
+    gains[:, RECALL] += edge + np.where(users % 2, 0.4, -0.4)
+    valid = SimpleNamespace(gains=lambda which: gains[:, which], diversity=gains)
+    assert decisions_from(valid, users, True).order == expected
 
 
 def test_a_visitor_is_served_by_their_clicks_though_profiles_tell_all_in_training(tmp_path):

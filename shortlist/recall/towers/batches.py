@@ -1,33 +1,39 @@
 """Training batches. A row is a slice of the log as it lies, users end to end, so short histories need no padding.
 
-Each of a row's last `MOMENTS` events is to be predicted, from the same user's earlier steps within the row.
+Each of a row's last `MOMENTS` events is to be predicted, from the same user's earlier steps within the row. Where
+requests have a time, some moments stand for a return instead, and must predict an event of a later visit.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shortlist.arrays import Array, Codes, Floats, Mask, Times
 from shortlist.kernels import kernel
+from shortlist.query import VISIT_GAP
 from shortlist.recall.route import Sequences
-from shortlist.recall.towers.inputs import RELATIONS, TRAITS, WINDOW, event_traits, relate
+from shortlist.recall.towers.inputs import GAPS, RELATIONS, TRAITS, WINDOW, event_traits, gap_bucket, relate
 
-ROWS = 16
-MOMENTS = 32
+ROWS = 8
+MOMENTS = 64
 LENGTH = WINDOW + MOMENTS
-NEGATIVES = 512
+NEGATIVES = 1024
 MASKED = -1e4  # a logit that no softmax notices
 SEEN_EVENTS = 1000  # how far back an item counts as seen, which bounds the cost of a very long history
+RETURN_SHARE = 0.45  # of the moments whose user came back later
+UNTIMED_SHARE = 0.1  # of the moments are not told their wait, so that one which the log never had does no harm
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Batch(NamedTuple):
-    traits: Floats  # these three are as `user_tower` takes them
+    traits: Floats  # these four are as `user_tower` takes them
     relations: Floats
     masks: Floats
+    waits: Floats
     answers: Floats  # [rows, moments, moments]: how much each predicted event counts as an answer at each moment
+    returns: Floats  # [rows, moments]: 1 where the answer is the moment's later event instead
     rivals: Mask  # [rows, moments, negatives]: whether the negative is a wrong answer that could have been given
-    log_chances: Floats  # [negatives]: of being in the sample
+    log_chances: Floats  # of being among the negatives, for each of the items that `draw` returns
 
 
 class Batches:
@@ -41,20 +47,27 @@ class Batches:
         self.pool = random.permutation(np.flatnonzero(counts)).astype(np.int32)  # a new item is nobody's wrong answer
         self.chances = _inclusion_chances(np.sqrt(counts[self.pool]))
         self.cumulative_chances = np.cumsum(self.chances)
+        self.log_chances = np.zeros(log.item_count, np.float32)
+        self.log_chances[self.pool] = np.log(self.chances)
         self.columns = np.full(log.item_count, -1, np.int32)  # each item's place among the negatives
 
     def draw(self) -> tuple[Codes, Batch]:
-        """The items to embed, which are the rows' events and then the negatives, and all else about them."""
+        """The items to embed, in the order of `parts_of`, and all else about them."""
         log, positions, picks = self.log, self._draw_rows(), self._draw_negatives()
         negatives = self.pool[picks]
         self.columns[negatives] = np.arange(len(negatives))
         rivals = _rivals(positions, log.offsets, self.users, log.items, log.steps, self.columns, log.repeats)
         self.columns[negatives] = -1
         rivals[:, :, len(negatives) :] = False  # a tiny catalogue is padded, to keep the compiled shapes
-        log_chances = np.resize(np.log(self.chances[picks]), NEGATIVES).astype(np.float32)
-        rows = _read_rows(positions, self.users, log.steps, log.times, log.weights, log.ratings, self.foresight)
-        items = np.concatenate([log.items[positions].ravel(), np.resize(negatives, NEGATIVES)])
-        return items, Batch(*rows, rivals, log_chances)
+        traits, relations, masks, answers = _read_rows(
+            positions, self.users, log.steps, log.times, log.weights, log.ratings, self.foresight
+        )
+        lots = self.random.random((3, ROWS, MOMENTS)) if log.is_timed else np.ones((3, ROWS, MOMENTS))
+        waits, returns, later = _time_moments(positions, log.offsets, self.users, log.steps, log.times, answers, lots)
+        items = np.concatenate(
+            [log.items[positions].ravel(), log.items[later].ravel(), np.resize(negatives, NEGATIVES)]
+        )
+        return items, Batch(traits, relations, masks, waits, answers, returns, rivals, self.log_chances[items])
 
     def _draw_rows(self) -> Array:
         """Positions in the log. Golden-ratio strides cover it more evenly than independent draws do."""
@@ -69,6 +82,12 @@ class Batches:
         """Places in the pool, by systematic sampling: evenly spaced marks hit each item with exactly its chance."""
         marks = np.arange(min(NEGATIVES, len(self.pool))) + self.random.random()
         return np.searchsorted(self.cumulative_chances[:-1], marks, side="right")
+
+
+def parts_of(values: Any) -> tuple[Any, Any, Any]:
+    """Cuts an array with an entry for each of a batch's items: the rows' events, the later events, the negatives."""
+    events, later, negatives = values[: ROWS * LENGTH], values[ROWS * LENGTH : -NEGATIVES], values[-NEGATIVES:]
+    return events.reshape(ROWS, LENGTH, *values.shape[1:]), later.reshape(ROWS, MOMENTS, *values.shape[1:]), negatives
 
 
 def _inclusion_chances(sizes: Array) -> Array:
@@ -111,6 +130,33 @@ def _read_rows(
                     answers[row, moment, moment : moment + ahead] = foresight[:ahead]
             start = stop
     return traits, relations, masks, answers
+
+
+@kernel
+def _time_moments(
+    positions: Array, offsets: Array, users: Codes, steps: Codes, times: Times, answers: Floats, lots: Array
+) -> tuple[Floats, Floats, Array]:
+    """Each moment's wait, whether it stands for a return, and its later event. A return loses its other `answers`.
+
+    `lots` has three random numbers for each moment. With all of them 1, no moment is timed or stands for a return.
+    """
+    waits = np.zeros((len(positions), MOMENTS, GAPS), np.float32)
+    returns, later = np.zeros((len(positions), MOMENTS), np.float32), positions[:, WINDOW:].copy()
+    for row in range(len(positions)):
+        for moment in range(MOMENTS):
+            if not answers[row, moment, moment]:
+                continue
+            target = later[row, moment]
+            first, last = offsets[users[target]], offsets[users[target] + 1]
+            seen_until = times[first + np.searchsorted(steps[first:last], steps[target]) - 1]
+            if lots[0, row, moment] < RETURN_SHARE:
+                back = first + np.searchsorted(times[first:last], seen_until + VISIT_GAP, side="right")
+                if back < last:
+                    later[row, moment] = target = back + int(lots[1, row, moment] * (last - back))
+                    returns[row, moment], answers[row, moment] = 1, 0
+            if lots[2, row, moment] < 1 - UNTIMED_SHARE:
+                waits[row, moment, gap_bucket(times[target] - seen_until)] = 1
+    return waits, returns, later
 
 
 @kernel

@@ -19,12 +19,17 @@ def event_traits(times: Times, weights: Floats, ratings: Floats) -> Floats:
     traits = np.zeros((len(times), TRAITS), np.float32)
     for at in range(len(times)):
         if at:
-            seconds = max(times[at] - times[at - 1], 0) / SECOND
-            traits[at, _bucket(np.log2(1 + seconds) / 2, GAPS)] = 1
+            traits[at, gap_bucket(times[at] - times[at - 1])] = 1
         if not np.isnan(ratings[at]):
             traits[at, GAPS + _bucket(ratings[at], RATINGS)] = 1
         traits[at, GAPS + RATINGS + _bucket(np.log2(weights[at] * 2.0), WEIGHTS)] = 1
     return traits
+
+
+@kernel
+def gap_bucket(microseconds: int) -> int:
+    """Each is four times as long as the one before: no time at all, up to 3 seconds, and so on to years."""
+    return _bucket(np.log2(1 + max(microseconds, 0) / SECOND) / 2, GAPS)
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 It has no recurrence, and no layer that runs on every past event, so it is cheap both ways. A few attention heads
 average the history, each with its own sense of what is recent, and a gated layer turns the averages into a first
-guess. The guess then looks up the events that resemble it, and a second gated layer corrects it.
+guess. The guess then looks up the events that resemble it, and a second gated layer corrects it. The wait, which
+is the time from the last event to the request, steers the first guess: after a week away, the last click says little.
 """
 
 from collections.abc import Mapping
@@ -12,14 +13,14 @@ import numpy as np
 
 from shortlist.arrays import Codes, Floats
 from shortlist.kernels import summing_kernel
-from shortlist.recall.towers.inputs import LOG_LAG, RELATIONS, TRAITS
+from shortlist.recall.towers.inputs import GAPS, LOG_LAG, RELATIONS, TRAITS
 
 Tensor = Any  # a NumPy or a JAX array
 Layers = Mapping[str, Tensor]  # the weights of the user tower
 
 WIDTH = 96  # of a vector. The last column is an item's bias, and 1 for a user
-UNITS = 128  # in a gated layer
-ATTENTION_HEADS = 3
+UNITS = 64  # in a gated layer
+ATTENTION_HEADS = 2
 ITEM_GAIN = 4.0  # item vectors are short, to keep logits moderate, but the layers want inputs near unit size
 
 _BIAS_COLUMN = (np.arange(WIDTH) == WIDTH - 1).astype(np.float32)
@@ -47,30 +48,43 @@ def initial_weights(random: np.random.Generator) -> dict[str, Floats]:
         "correction_out": dense(UNITS, WIDTH, 0.3),
         "scale": np.ones(WIDTH),
     }
+    weights |= waiting_weights(ATTENTION_HEADS, UNITS)
     return {name: values.astype(np.float32) for name, values in weights.items()}
 
 
-def user_tower(weights: Layers, items: Tensor, traits: Tensor, relations: Tensor, masks: Tensor) -> Tensor:
+def waiting_weights(heads: int, units: int) -> dict[str, Floats]:
+    """What each length of wait changes, before anything is learnt: nothing."""
+    return {"waiting": np.zeros((GAPS, units + WIDTH + heads), np.float32)}
+
+
+def user_tower(
+    weights: Layers, items: Tensor, traits: Tensor, relations: Tensor, masks: Tensor, waits: Tensor
+) -> Tensor:
     """User vectors [rows, moments, WIDTH], at several moments in each row of events.
 
     items      [rows, events, WIDTH]
     traits     [rows, events, TRAITS]
     relations  [RELATIONS, rows, moments, events]
     masks      [rows, moments, events]: 0 where the moment may see the event, and far below 0 elsewhere
+    waits      [rows, moments, GAPS]: 1 for the wait's bucket, or all 0 where it is not known
     """
     xp = items.__array_namespace__()
     rows, moments, length = masks.shape
+    heads, units = len(weights["blend"]), len(weights["guess_out"])
+    waiting = waits.reshape(-1, GAPS) @ weights["waiting"]
+    opening, drift, trust = waiting[:, :units], waiting[:, units:-heads], 1 + waiting[:, -heads:]
     events = items * ITEM_GAIN + traits @ weights["trait_vectors"]
     nearness = (weights["recency"] @ relations.reshape(RELATIONS, -1)).reshape(-1, rows, moments, length) + masks
 
-    salience = (weights["salience"] @ traits.reshape(-1, TRAITS).T).reshape(ATTENTION_HEADS, rows, 1, length)
-    averages = [(shares @ events).reshape(-1, WIDTH) for shares in _softmax(xp, nearness[:ATTENTION_HEADS] + salience)]
-    guess = _gated(xp, weights, "guess", xp.concat(averages, axis=1))
+    salience = (weights["salience"] @ traits.reshape(-1, TRAITS).T).reshape(heads, rows, 1, length)
+    averages = [(shares @ events).reshape(-1, WIDTH) for shares in _softmax(xp, nearness[:heads] + salience)]
+    averages = [average * trust[:, at, None] for at, average in enumerate(averages)]
+    guess = drift + _gated(xp, weights, "guess", xp.concat(averages, axis=1), opening)
     for attention_head, average in enumerate(averages):
         guess = guess + average * weights["blend"][attention_head]
 
     sought = (guess @ weights["lookup"]).reshape(rows, moments, WIDTH)
-    shares = _softmax(xp, sought @ events.mT * WIDTH**-0.5 + nearness[ATTENTION_HEADS])
+    shares = _softmax(xp, sought @ events.mT * WIDTH**-0.5 + nearness[heads])
     found = (shares @ events).reshape(-1, WIDTH)
     guess = guess + _gated(xp, weights, "correction", xp.concat([guess, found], axis=1))
 
@@ -83,8 +97,8 @@ def _softmax(xp: Any, logits: Tensor) -> Tensor:
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
-def _gated(xp: Any, weights: Layers, layer: str, inputs: Tensor) -> Tensor:
-    gate = xp.maximum(inputs @ weights[f"{layer}_gate"], 0)
+def _gated(xp: Any, weights: Layers, layer: str, inputs: Tensor, opening: Tensor = 0) -> Tensor:
+    gate = xp.maximum(inputs @ weights[f"{layer}_gate"] + opening, 0)
     return (gate * (inputs @ weights[f"{layer}_value"])) @ weights[f"{layer}_out"]
 
 

@@ -8,10 +8,10 @@ from shortlist.arrays import Array, Floats
 from shortlist.recall.route import Sequences
 from shortlist.recall.towers.batches import MOMENTS, ROWS
 
-PASSES = 12  # over events that the towers have not met
-REVISION_PASSES = 1.4  # over those they have
-FEWEST_STEPS, MOST_STEPS = 100, 30_000  # at an effort of 1
-WARM_UP_STEPS = 50
+PASSES = 6  # over events that the towers have not met
+REVISION_PASSES = 0.35  # over those they have
+FEWEST_STEPS, MOST_STEPS = 60, 12_000  # at an effort of 1
+WARM_UP_STEPS = 30
 AMPLE_EVENTS_PER_ITEM = 50
 
 
@@ -24,10 +24,11 @@ class Schedule:
     user_dropout: float
     layer_decay: float  # decays are shares of the learning rate
     id_decay: float
+    ahead: float  # how much the event after the next counts as an answer
     term_decay: float = 0.1
-    layer_rate: float = 0.003
-    id_rate: float = 0.007
-    term_rate: float = 0.003
+    layer_rate: float = 0.005
+    id_rate: float = 0.012
+    term_rate: float = 0.005
 
     def pace(self, step: int) -> float:
         """The share of the full learning rates: a short warm-up, then a straight line down to zero."""
@@ -36,13 +37,13 @@ class Schedule:
     def emphasis(self, log: Sequences) -> Array:
         """How often to draw each event. A user's latest are most like the requests to come."""
         behind = np.repeat(log.offsets[1:], np.diff(log.offsets)) - np.arange(len(log.items))
-        emphasis: Array = (1 + behind / MOMENTS) ** -self.recency
+        emphasis: Array = (1 + behind / 32) ** -self.recency
         return emphasis
 
     @property
     def foresight(self) -> Floats:
         """How much the next event counts as an answer, and each of the few after it."""
-        return np.append(1, 0.15 * 0.6 ** np.arange(8)).astype(np.float32)
+        return np.append(1, self.ahead * 0.6 ** np.arange(8)).astype(np.float32)
 
 
 def plan(log: Sequences, effort: float, events_learnt: int) -> Schedule:
@@ -56,9 +57,10 @@ def plan(log: Sequences, effort: float, events_learnt: int) -> Schedule:
     caution = 1 / (1 + plenty / max(rounds, 1) ** 0.25)
     return Schedule(
         steps=FEWEST_STEPS + int(rounds * draws / (ROWS * MOMENTS)),
-        peak=0.15 if events_learnt else 1,
-        recency=2 if events_learnt else 0.3,
+        peak=0.3 if events_learnt else 1,
+        recency=2 if events_learnt else 0.5 * caution,
         dropout=0.7 * caution,
+        ahead=0.3 * caution**2,
         user_dropout=0.2 * caution,
         layer_decay=4 * caution**2,
         id_decay=4 * caution**2,

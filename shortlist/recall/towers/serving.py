@@ -10,9 +10,9 @@ from shortlist.config.model import Options
 from shortlist.kernels import summing_kernel
 from shortlist.query import History, Query, Recent, recent_positives
 from shortlist.recall.route import Arrays, Route, Sequences
-from shortlist.recall.towers.inputs import RELATIONS, WINDOW, event_traits, relate
+from shortlist.recall.towers.inputs import GAPS, RELATIONS, WINDOW, event_traits, gap_bucket, relate
 from shortlist.recall.towers.nearest import Nearest, dot, fit_index
-from shortlist.recall.towers.network import item_tower, user_tower
+from shortlist.recall.towers.network import item_tower, user_tower, waiting_weights
 
 FAVOURITES = 32  # log-probabilities are relative to this many best items, which a nearest-neighbour index can find too
 SAMPLED_USERS = 600  # on whom an index is shaped and measured
@@ -34,7 +34,9 @@ class Towers(Route):
 
     def __init__(self, options: Options, arrays: Arrays) -> None:
         # Plain views, because every operation on a `np.memmap` passes through Python.
-        super().__init__(options, {name: np.asarray(values) for name, values in arrays.items()})
+        arrays = {name: np.asarray(values) for name, values in arrays.items()}
+        # Towers in a release of format 1 were fitted without the wait.
+        super().__init__(options, waiting_weights(len(arrays["blend"]), len(arrays["guess_out"])) | arrays)
         self._nearest, self._favourites = Nearest(self.arrays), f"{self.name}.favourites"
 
     @classmethod
@@ -70,7 +72,7 @@ class Towers(Route):
     def _user_vector(self, query: Query) -> Floats:
         if self.name not in query.memo:
             history = self._item_vectors(query, query.recent.items[:WINDOW][::-1].copy())
-            query.memo[self.name] = _vector_of(self.arrays, query.recent, history)
+            query.memo[self.name] = _vector_of(self.arrays, query.recent, history, query.now)
         vector: Floats = query.memo[self.name]
         return vector
 
@@ -95,15 +97,16 @@ class SecondTowers(Towers):
         return super().fit(replace(log, seed=log.seed + 1), options, earlier)
 
 
-def _vector_of(arrays: Arrays, recent: Recent, history: Floats) -> Floats:
+def _vector_of(arrays: Arrays, recent: Recent, history: Floats, now: int) -> Floats:
     """`history` has the item vectors of the latest `WINDOW` events, oldest first."""
     oldest_first: list[Array] = [column[::-1].copy() for column in recent[1:]]
     lags, times, weights, ratings = oldest_first
     traits = event_traits(times, weights, ratings)[-WINDOW:]
     relations = np.empty((RELATIONS, 1, 1, len(traits)), np.float32)
     relate(-lags[-WINDOW:], times[-WINDOW:], relations[:, 0, 0])
-    masks = np.zeros((1, 1, len(traits)), np.float32)
-    vector: Floats = user_tower(arrays, history[None], traits[None], relations, masks)[0, 0]
+    masks, waits = np.zeros((1, 1, len(traits)), np.float32), np.zeros((1, 1, GAPS), np.float32)
+    waits[0, 0, gap_bucket(now - times[-1])] = 1
+    vector: Floats = user_tower(arrays, history[None], traits[None], relations, masks, waits)[0, 0]
     return vector
 
 
@@ -111,7 +114,8 @@ def _sampled_users(log: Sequences, arrays: Arrays) -> Floats:
     events, vectors = History(log.items, log.times, log.weights, log.ratings), []
     for user in np.random.default_rng(log.seed).permutation(len(log.offsets) - 1)[:SAMPLED_USERS]:
         recent = recent_positives(events.take(np.arange(log.offsets[user], log.offsets[user + 1])), ties_together=True)
-        vectors.append(_vector_of(arrays, recent, arrays["item_vectors"][recent.items[:WINDOW][::-1]]))
+        history = arrays["item_vectors"][recent.items[:WINDOW][::-1]]
+        vectors.append(_vector_of(arrays, recent, history, int(recent.times[0])))
     return np.array(vectors)
 
 

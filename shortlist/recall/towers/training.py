@@ -14,7 +14,7 @@ from shortlist.arrays import Array, Codes, Floats
 from shortlist.kernels import summing_kernel
 from shortlist.progress import track
 from shortlist.recall.route import Arrays, Sequences
-from shortlist.recall.towers.batches import LENGTH, MASKED, MOMENTS, NEGATIVES, ROWS, Batch, Batches
+from shortlist.recall.towers.batches import LENGTH, MASKED, MOMENTS, ROWS, Batch, Batches, parts_of
 from shortlist.recall.towers.inputs import WINDOW
 from shortlist.recall.towers.network import (
     WIDTH,
@@ -167,31 +167,35 @@ def _descend(vectors: Floats, fading: Array, rows: Codes, gradients: Floats, rat
             vector[column] = kept * vector[column] - step * gradient[column]
 
 
-def loss(weights: Layers, events: Tensor, negatives: Tensor, batch: Batch, noise: Tensor, dropout: Tensor) -> Tensor:
-    """`events` and `negatives` are the batch's item vectors. `noise` and `dropout` come from `Learner.dropout`."""
+def loss(weights: Layers, vectors: tuple[Tensor, ...], batch: Batch, noise: Tensor, dropout: Tensor) -> Tensor:
+    """`vectors` are those of the batch's items, as `parts_of` cuts them. The last two come from `Learner.dropout`."""
+    events, later, negatives = vectors
     history = _drop(events, noise[:, :LENGTH], dropout[0])
-    users = user_tower(weights, history, batch.traits, batch.relations, batch.masks)
+    users = user_tower(weights, history, batch.traits, batch.relations, batch.masks, batch.waits)
     users = _drop(users, noise[:, LENGTH:], dropout[1])
-    right = users @ events[:, WINDOW:].mT
-    # The logQ correction: a negative drawn with chance q stands for 1/q items, so the sum estimates the full softmax's.
-    wrong = users.reshape(-1, WIDTH) @ negatives.T - batch.log_chances
+    # The logQ correction: an item drawn with chance q stands for 1/q items, so the sum estimates the full softmax's.
+    of_events, of_later, of_negatives = parts_of(batch.log_chances)
+    wrong = users.reshape(-1, WIDTH) @ negatives.T - of_negatives
     all_wrong = jax.nn.logsumexp(jnp.where(batch.rivals.reshape(wrong.shape), wrong, MASKED), axis=1)
-    surprise = jax.nn.softplus(all_wrong.reshape(ROWS, MOMENTS, 1) - right)  # -log(right / (right + all wrong))
-    return (batch.answers * surprise).sum() / (ROWS * MOMENTS)
+    all_wrong = all_wrong.reshape(ROWS, MOMENTS)
+    next_right = users @ events[:, WINDOW:].mT - of_events[:, None, WINDOW:]
+    later_right = (users * later).sum(axis=2) - of_later
+    # Each softplus is -log(right / (right + all wrong)).
+    surprise = (batch.answers * jax.nn.softplus(all_wrong[..., None] - next_right)).sum(axis=2)
+    return (surprise + batch.returns * jax.nn.softplus(all_wrong - later_right)).mean()
 
 
 def _drop(values: Tensor, noise: Tensor, share: Tensor) -> Tensor:
     return jnp.where(noise >= share * 256, values / (1 - share), 0)
 
 
-_gradients = compiled(jax.grad(loss, argnums=(0, 1, 2)))
+_gradients = compiled(jax.grad(loss, argnums=(0, 1)))
 
 
 def _differentiate(weights: Layers, vectors: Floats, batch: Batch, *dropout: Array) -> tuple[Layers, Floats]:
     """The loss's gradients: for the user tower, and for each of the batch's item vectors."""
-    events, negatives = vectors[:-NEGATIVES].reshape(ROWS, LENGTH, WIDTH), vectors[-NEGATIVES:]
-    for_weights, for_events, for_negatives = _gradients(weights, events, negatives, batch, *dropout)
-    return for_weights, np.concatenate([np.asarray(for_events).reshape(-1, WIDTH), for_negatives])
+    for_weights, for_items = _gradients(weights, parts_of(vectors), batch, *dropout)
+    return for_weights, np.concatenate([np.asarray(part).reshape(-1, WIDTH) for part in for_items])
 
 
 @compiled
@@ -199,7 +203,7 @@ def _update_layers(weights: Layers, state: Any, gradients: Layers, rate: float, 
     changes, state = ADAM.update(gradients, state)
     updated = {}
     for name, values in weights.items():
-        is_layer = values.ndim == 2 and len(values) >= WIDTH
+        is_layer = name.startswith(("guess", "lookup", "correction"))
         change = changes[name] + decay * values if is_layer else SMALL_WEIGHT_BOOST * changes[name]
         updated[name] = values - rate * change
     return updated, state
