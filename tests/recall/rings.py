@@ -44,8 +44,8 @@ def query_at(log, position, terms=TERMS):
     history = History(log.items[past], log.times[past], log.weights[past], log.ratings[past])
     allowed = np.ones(len(terms), bool)
     allowed[history.items] = False
-    catalogue = SimpleNamespace(terms=terms, size=len(terms))
-    return Query(SimpleNamespace(history=history), recent_positives(history, True), catalogue, 0, allowed)
+    catalogue, now = SimpleNamespace(terms=terms, size=len(terms)), int(log.times[position])
+    return Query(SimpleNamespace(history=history), recent_positives(history, True), catalogue, now, allowed)
 
 
 def query_after(items, terms=TERMS):

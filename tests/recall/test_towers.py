@@ -1,3 +1,4 @@
+from shortlist.arrays import DAY, SECOND
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,8 +8,8 @@ import numpy as np
 import pytest
 
 from shortlist.recall.towers import SecondTowers, Towers
-from shortlist.recall.towers.batches import LENGTH, NEGATIVES, ROWS, Batches
-from shortlist.recall.towers.inputs import WINDOW
+from shortlist.recall.towers.batches import Batches, parts_of
+from shortlist.recall.towers.inputs import WINDOW, gap_bucket
 from shortlist.recall.towers.network import user_tower
 from tests.recall.rings import RING, RINGS, TERMS, UNTOUCHED, describe, make_log, query_after, query_at, walk
 
@@ -66,11 +67,11 @@ def test_serving_equals_the_training_forward_pass(route, basket):
     log = make_log([walk(0, 65), walk(RING, 7), walk(2 * RING, 66)], basket)
     position_of = {item: position for position, item in enumerate(log.items)}
     items, batch = batches_of(log).draw()
-    rows = items[:-NEGATIVES].reshape(ROWS, LENGTH)
+    rows, _, _ = parts_of(items)
     weights = {name: jnp.asarray(values) for name, values in route.arrays.items()}
-    trained = np.asarray(user_tower(weights, weights["item_vectors"][rows], *map(jnp.asarray, batch[:3])))
+    trained = np.asarray(user_tower(weights, weights["item_vectors"][rows], *map(jnp.asarray, batch[:4])))
     compared = set()
-    for row, moment in np.argwhere(batch.answers.any(axis=2)):
+    for row, moment in np.argwhere(batch.answers.any(axis=2) & batch.waits.any(axis=2)):
         query = query_at(log, position_of[rows[row, WINDOW + moment]])
         visible = (batch.masks[row, moment] == 0).sum()
         if visible == min(len(query.recent.items), WINDOW):  # a row's edge may cut a basket's history short
@@ -97,7 +98,8 @@ def test_basket_mates_neither_see_nor_rival_each_other(repeats):
     user_of, step_of = np.full((2, len(TERMS)), -1)
     user_of[log.items], step_of[log.items] = log.users, log.steps
     items, batch = batches_of(log).draw()
-    rows, negatives = items[:-NEGATIVES].reshape(ROWS, LENGTH), items[-NEGATIVES:][: len(log.items)]
+    rows, _, negatives = parts_of(items)
+    negatives = negatives[: len(log.items)]
     moments = np.argwhere(batch.answers.any(axis=2))
     assert len(moments) > 100
     for row, moment in moments:
@@ -107,6 +109,41 @@ def test_basket_mates_neither_see_nor_rival_each_other(repeats):
         behind = step_of[target] - step_of[negatives]
         spared = (user_of[negatives] == user_of[target]) & (behind == 0 if repeats else behind >= 0)
         np.testing.assert_array_equal(batch.rivals[row, moment, : len(negatives)], ~spared)
+
+
+def test_a_return_is_answered_by_an_event_of_a_later_visit_and_told_its_wait():
+    log = make_log([walk(0, 60), walk(RING, 9), walk(2 * RING, 30)])
+    log = replace(log, times=log.steps // 5 * DAY + log.steps * np.int64(SECOND))  # visits of five events
+    position_of = np.zeros(len(TERMS), int)
+    position_of[log.items] = np.arange(len(log.items))
+    items, batch = batches_of(log).draw()
+    rows, later, _ = parts_of(position_of[items])
+    assert batch.returns.sum() > 50
+    for row, moment in np.argwhere(batch.returns):
+        last_seen, answer = rows[row, batch.masks[row, moment] == 0].max(), later[row, moment]
+        assert log.users[answer] == log.users[last_seen] and log.steps[answer] // 5 > log.steps[last_seen] // 5
+        assert np.flatnonzero(batch.waits[row, moment]).tolist() in ([], [gap_bucket(log.times[answer] - log.times[last_seen])])
+        assert not batch.answers[row, moment].any()
+
+
+def test_under_leave_one_out_nothing_tells_when_the_answer_came(log):
+    _, batch = batches_of(replace(log, is_timed=False)).draw()
+    assert batch.answers.any() and not batch.waits.any() and not batch.returns.any()
+
+
+def test_what_follows_at_once_is_told_from_what_follows_a_week_away():
+    """Users walk on within a visit, and come back to the next ring."""
+    log = make_log([np.append(walk(start, 5), walk((start + RING) % UNTOUCHED, 5)) for start in range(UNTOUCHED)] * 2)
+    route = Towers({}, Towers.fit(replace(log, times=log.steps // 5 * 7 * DAY + log.steps * np.int64(9 * SECOND)), {}))
+
+    def ring_after(start, wait):
+        query = query_after(walk(start, 4))
+        times = np.arange(3, -1, -1) * 9 * SECOND
+        return TERMS[route.nominate(replace(query, recent=query.recent._replace(times=times), now=times[0] + wait), 1)[0], 0]
+
+    starts = range(0, UNTOUCHED, 7)
+    assert np.mean([ring_after(start, 9 * SECOND) == start // RING for start in starts]) > 0.9
+    assert np.mean([ring_after(start, 7 * DAY) == (start // RING + 1) % RINGS for start in starts]) > 0.9
 
 
 def test_carries_forward_onto_a_grown_catalogue_and_repeats_exactly(log, route):
