@@ -8,7 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import joblib
 import numpy as np
+import scipy.linalg  # noqa: F401  # its BLAS must be loaded before the threads are limited
+from threadpoolctl import threadpool_limits
 
 from shortlist.arrays import Codes, offsets_of
 from shortlist.attributes import Schema
@@ -53,13 +56,14 @@ class RouteFits:
         return folder
 
     def all_fitted(self, routes: Sequence[tuple[type[Route], Options]], period: int) -> list[Path]:
-        if len(self.timeline.log) >= WORTH_THREADS:
-            # The kernels release the GIL. A route that is carried forward needs other periods, and so goes alone.
-            with ThreadPoolExecutor(FITS_AT_ONCE) as pool:
-                independent = [(route, options) for route, options in routes if not route.carries_forward]
-                for job in [pool.submit(self.fitted, route, options, period) for route, options in independent]:
-                    job.result()
-        folders = [self.fitted(route, options, period) for route, options in track(routes, "Fitting routes")]
+        with threadpool_limits(joblib.cpu_count()):  # BLAS counts the host's cores, whatever a container's quota
+            if len(self.timeline.log) >= WORTH_THREADS:
+                # The kernels release the GIL. A route that is carried forward needs other periods, and so goes alone.
+                with ThreadPoolExecutor(FITS_AT_ONCE) as pool:
+                    independent = [(route, options) for route, options in routes if not route.carries_forward]
+                    for job in [pool.submit(self.fitted, route, options, period) for route, options in independent]:
+                        job.result()
+            folders = [self.fitted(route, options, period) for route, options in track(routes, "Fitting routes")]
         self._latest = None  # the workers that read these fits need the memory
         return folders
 

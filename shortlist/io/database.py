@@ -1,12 +1,12 @@
 """The DuckDB connections that parse and summarise input. They never download an extension."""
 
 import glob
-import os
 import uuid
 from functools import cache
 from pathlib import Path
 
 import duckdb
+import joblib
 
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
@@ -15,7 +15,7 @@ def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
     """For queries over a whole log: what outgrows memory moves to `scratch`."""
     limits: dict[str, str | int] = {
         "memory_limit": "1GB",
-        "threads": min(4, os.cpu_count() or 1),
+        "threads": min(4, joblib.cpu_count()),
         "temp_directory": str(scratch / f"spill-{uuid.uuid4().hex}"),  # made only if needed, and not shared
     }
     return duckdb.connect(config={**_OFFLINE, **limits}).execute(

@@ -1,4 +1,3 @@
-from shortlist.arrays import DAY, SECOND
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from shortlist.arrays import DAY, SECOND
 from shortlist.recall.towers import SecondTowers, Towers
 from shortlist.recall.towers.batches import Batches, parts_of
 from shortlist.recall.towers.inputs import WINDOW, gap_bucket
@@ -122,7 +122,10 @@ def test_a_return_is_answered_by_an_event_of_a_later_visit_and_told_its_wait():
     for row, moment in np.argwhere(batch.returns):
         last_seen, answer = rows[row, batch.masks[row, moment] == 0].max(), later[row, moment]
         assert log.users[answer] == log.users[last_seen] and log.steps[answer] // 5 > log.steps[last_seen] // 5
-        assert np.flatnonzero(batch.waits[row, moment]).tolist() in ([], [gap_bucket(log.times[answer] - log.times[last_seen])])
+        assert np.flatnonzero(batch.waits[row, moment]).tolist() in (
+            [],
+            [gap_bucket(log.times[answer] - log.times[last_seen])],
+        )
         assert not batch.answers[row, moment].any()
 
 
@@ -139,7 +142,9 @@ def test_what_follows_at_once_is_told_from_what_follows_a_week_away():
     def ring_after(start, wait):
         query = query_after(walk(start, 4))
         times = np.arange(3, -1, -1) * 9 * SECOND
-        return TERMS[route.nominate(replace(query, recent=query.recent._replace(times=times), now=times[0] + wait), 1)[0], 0]
+        return TERMS[
+            route.nominate(replace(query, recent=query.recent._replace(times=times), now=times[0] + wait), 1)[0], 0
+        ]
 
     starts = range(0, UNTOUCHED, 7)
     assert np.mean([ring_after(start, 9 * SECOND) == start // RING for start in starts]) > 0.9

@@ -12,7 +12,10 @@ PASSES = 6  # over events that the towers have not met
 REVISION_PASSES = 0.35  # over those they have
 FEWEST_STEPS, MOST_STEPS = 60, 12_000  # at an effort of 1
 WARM_UP_STEPS = 30
+RECENT = 32  # events, over which the preference for the latest ones fades
 AMPLE_EVENTS_PER_ITEM = 50
+SHORT_RUN_EVENTS = 70_000
+MUCH_THAT_IS_NEW = 0.15  # as a share of the log
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,10 @@ class Schedule:
     layer_decay: float  # decays are shares of the learning rate
     id_decay: float
     ahead: float  # how much the event after the next counts as an answer
+    layer_rate: float
+    id_rate: float
+    term_rate: float
     term_decay: float = 0.1
-    layer_rate: float = 0.005
-    id_rate: float = 0.012
-    term_rate: float = 0.005
 
     def pace(self, step: int) -> float:
         """The share of the full learning rates: a short warm-up, then a straight line down to zero."""
@@ -37,7 +40,7 @@ class Schedule:
     def emphasis(self, log: Sequences) -> Array:
         """How often to draw each event. A user's latest are most like the requests to come."""
         behind = np.repeat(log.offsets[1:], np.diff(log.offsets)) - np.arange(len(log.items))
-        emphasis: Array = (1 + behind / 32) ** -self.recency
+        emphasis: Array = (1 + behind / RECENT) ** -self.recency
         return emphasis
 
     @property
@@ -55,13 +58,20 @@ def plan(log: Sequences, effort: float, events_learnt: int) -> Schedule:
     plenty = events / int(np.count_nonzero(log.item_events)) / AMPLE_EVENTS_PER_ITEM
     rounds = min(effort * affordable, max(plenty, 1))
     caution = 1 / (1 + plenty / max(rounds, 1) ** 0.25)
+    noise = min(1.25 * max(caution - 0.15, 0), caution)  # dropout and blurred answers only slow an ample log down
+    # A few new events call for a touch; many, as a later window of time brings, for real lessons.
+    novelty = min(max(events - events_learnt, 0) / events / MUCH_THAT_IS_NEW, 1)
+    length = max(rounds * events / SHORT_RUN_EVENTS, 1)  # rates that suit a short run wreck a long one
     return Schedule(
         steps=FEWEST_STEPS + int(rounds * draws / (ROWS * MOMENTS)),
-        peak=0.3 if events_learnt else 1,
-        recency=2 if events_learnt else 0.5 * caution,
-        dropout=0.7 * caution,
-        ahead=0.3 * caution**2,
-        user_dropout=0.2 * caution,
+        peak=0.07 + 0.23 * novelty if events_learnt else 1,
+        recency=1 + novelty if events_learnt else 0.5 * caution,
+        dropout=0.7 * noise,
+        user_dropout=0.2 * noise,
+        ahead=0.3 * noise**2,
         layer_decay=4 * caution**2,
         id_decay=4 * caution**2,
+        layer_rate=0.005 * length**-0.42,
+        id_rate=0.012 * length**-0.2,
+        term_rate=0.005 * length**-0.35,
     )
