@@ -113,7 +113,7 @@ def test_basket_mates_neither_see_nor_rival_each_other(repeats):
 
 def test_a_return_is_answered_by_an_event_of_a_later_visit_and_told_its_wait():
     log = make_log([walk(0, 60), walk(RING, 9), walk(2 * RING, 30)])
-    log = replace(log, times=log.steps // 5 * DAY + log.steps * np.int64(SECOND))  # visits of five events
+    log = replace(log, times=log.steps // 5 * np.int64(DAY) + log.steps * np.int64(SECOND))  # visits of five events
     position_of = np.zeros(len(TERMS), int)
     position_of[log.items] = np.arange(len(log.items))
     items, batch = batches_of(log).draw()
@@ -137,7 +137,9 @@ def test_under_leave_one_out_nothing_tells_when_the_answer_came(log):
 def test_what_follows_at_once_is_told_from_what_follows_a_week_away():
     """Users walk on within a visit, and come back to the next ring."""
     log = make_log([np.append(walk(start, 5), walk((start + RING) % UNTOUCHED, 5)) for start in range(UNTOUCHED)] * 2)
-    route = Towers({}, Towers.fit(replace(log, times=log.steps // 5 * 7 * DAY + log.steps * np.int64(9 * SECOND)), {}))
+    route = Towers(
+        {}, Towers.fit(replace(log, times=log.steps // 5 * np.int64(7 * DAY) + log.steps * np.int64(9 * SECOND)), {})
+    )
 
     def ring_after(start, wait):
         query = query_after(walk(start, 4))
