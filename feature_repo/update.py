@@ -26,7 +26,7 @@ from shortlist.feature_repo.views.item_trend import (
     trend_columns,
 )
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE, apply_changes
-from shortlist.feature_repo.views.user_history import Histories, event_arrays
+from shortlist.feature_repo.views.user_history import Histories, bounded, event_arrays
 from shortlist.io.events import without_impressions
 from shortlist.query import History, event_order
 from shortlist.release import Basis
@@ -82,9 +82,10 @@ class Update:
         owners = np.concatenate([np.repeat(np.arange(len(histories)), [len(one.items) for one in histories]), users])
         merged = History(*map(np.concatenate, zip(*histories, fresh._replace(times=readings), strict=True)))
         self._advance_trend(item_ids, codes, items, owners, merged)
-        merged = merged.take(event_order(owners, merged, self._config.split.ties_together))
+        in_order = merged.take(event_order(owners, merged, self._config.split.ties_together))
+        offsets, merged = bounded(offsets_of(np.bincount(owners)), in_order)
         genres = np.pad(self._catalogue.genres, (0, len(self.new_items))) if self.new_items else self._catalogue.genres
-        genre_count, offsets = len(self._catalogue.attributes.genres), offsets_of(np.bincount(owners))
+        genre_count = len(self._catalogue.attributes.genres)
         for view, columns in history_features(Histories(offsets, merged, genres[merged.items], genre_count)).items():
             self._put(view, user_ids, columns)
 

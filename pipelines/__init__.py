@@ -8,3 +8,5 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 # The towers' steps are sized for a CPU, and a release is only repeatable there. JAX would take over any GPU.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# XLA splits its sums among as many threads as there are cores, which would give each machine another release.
+os.environ.setdefault("PJRT_NPROC", "2")

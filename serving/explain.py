@@ -73,7 +73,7 @@ def trace(funnel: Funnel, query: Query, blocklist: Sequence[str], pages: Sequenc
         return [Mention(catalogue.ids[item], catalogue.titles[item]) for item in items[:MENTIONS].tolist()]
 
     nominations = zip(recall.routes, first.candidates.nominations, strict=True)
-    plain = funnel.rank(query, len(first.places), Variety()).items
+    plain = funnel.rank([query], len(first.places), Variety())[0].items
     return Trace(
         history=mentions(query.user.history.items[::-1]),
         routes={route.name: mentions(items) for route, items in nominations if len(items)},
@@ -90,7 +90,7 @@ def _ruled_out(funnel: Funnel, query: Query, blocklist: Sequence[str]) -> list[R
     catalogue = query.catalogue
     everything = catalogue.available | catalogue.hidden
     everything[UNKNOWN_ITEM] = False
-    leaders = funnel.recall(replace(query, allowed=everything, memo={})).items[:MENTIONS]
+    leaders = funnel.recall([replace(query, allowed=everything, memo={})])[0].items[:MENTIONS]
     fits_filters, removed = passing(catalogue, query.request.filters), []
     for item in leaders[~query.allowed[leaders]].tolist():
         name = catalogue.ids[item]

@@ -16,7 +16,7 @@ from shortlist.errors import StoreError, UnknownItemError
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.reader import Reader
 from shortlist.feature_repo.writer import Writer
-from shortlist.funnel import Laps, joined, make_query
+from shortlist.funnel import AT_ONCE, Laps, joined, make_query
 from shortlist.query import History, Query, User
 from shortlist.recall.itemcf import ItemCF
 from shortlist.recall.registry import load_route
@@ -74,8 +74,11 @@ class LoadedRelease:
         with self.reader.lock:
             self.health.sync()
             users = self.reader.users(user_ids)  # first, since it may bring new items in
-            lists = (joined(self.funnel.pages(self.query(request, user), self.variety)) for user in users)
-            return [([self.catalogue.ids[item] for item in items.tolist()], scores) for items, scores in lists]
+            ids, lists = self.catalogue.ids, list[tuple[Codes, Array]]()
+            for start in range(0, len(users), AT_ONCE):
+                queries = [self.query(request, user) for user in users[start : start + AT_ONCE]]
+                lists += map(joined, self.funnel.pages(queries, request.k, self.variety))
+            return [([ids[item] for item in items.tolist()], scores) for items, scores in lists]
 
     def write(self, add: Callable[[Writer], Result], patience: float, is_repeatable: bool = False) -> Result:
         """Adds to the journal, and brings the online store up to date before returning.
@@ -101,7 +104,7 @@ class LoadedRelease:
             ids = [self.catalogue.ids[item] for item in self.funnel.popular(self.query(Request()), 3)[0]]
             for history in ([], ids, ids[:1]):
                 query = self.query(Request(history=history))
-                self.funnel.pages(query, self.variety)
+                self.funnel.pages([query], 10, self.variety)
                 self.funnel.score(query, np.array([UNKNOWN_ITEM], np.int32))
             if ids:
                 similar_items(query, self.itemcf, 10)
@@ -122,7 +125,7 @@ class LoadedRelease:
                 query.allowed[query.user.history.items] = False  # a visitor's, also where repeats are on
                 items, scores = self.funnel.popular(query, offset + request.k)
                 return self._answer(items[offset:], scores[offset:], "fallback")
-            pages = self.funnel.pages(query, self.variety, laps)
+            (pages,) = self.funnel.pages([query], offset + request.k, self.variety, laps)
             items, scores = joined(pages)
             answer = self._answer(items[offset:], scores[offset:], _source_of(query))
             if request.explain:

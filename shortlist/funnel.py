@@ -1,4 +1,8 @@
-"""One request from end to end: recall -> matrix -> trees -> rules. Training replays exactly these steps."""
+"""Requests from end to end: recall -> matrix -> trees -> rules. Training replays exactly these steps.
+
+Each stage takes several requests that share a catalogue, and finishes them all before the next begins, while its code
+and tables are in the CPU's cache. Serving is the case of one. No answer depends on which requests come with it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +24,8 @@ from shortlist.recall.registry import load_recall
 from shortlist.recall.repeats import most_bought
 from shortlist.request import Request
 from shortlist.rules.variety import Variety
+
+AT_ONCE = 32  # requests. Any more, and their matrices crowd the cache
 
 
 class Ranked(NamedTuple):
@@ -56,33 +62,41 @@ class Funnel:
         self.trees = model.ranker.bind(self.assemble.names) if model.ranker else None
         self.popularity = [route.name for route in self.recall.routes].index(Popularity.name)
 
-    def rank(self, query: Query, count: int, variety: Variety, laps: Laps | None = None) -> Ranked:
-        """The best `count` of one set of candidates."""
+    def rank(self, queries: Sequence[Query], count: int, variety: Variety, laps: Laps | None = None) -> list[Ranked]:
+        """For each request, the best `count` of one set of candidates."""
         start = perf_counter()
-        candidates = self.recall(query, self._favourites(query))
+        candidates = self.recall(queries, [self._leaders(query) for query in queries])
         recalled = perf_counter()
-        matrix = self.assemble(query, candidates)
+        matrices = self.assemble(queries, candidates)
         assembled = perf_counter()
-        scores = self.scores(query, candidates, matrix)
+        scores = list(map(self.scores, queries, candidates, matrices))
         scored = perf_counter()
-        places, final = arrange(scores, query.catalogue.genres[candidates.items], count, variety)
+        ranked = [
+            Ranked(*arrange(its_scores, query.catalogue.genres[some.items], count, variety), some, matrix, its_scores)
+            for query, some, matrix, its_scores in zip(queries, candidates, matrices, scores, strict=True)
+        ]
         if laps:
             laps.recall += recalled - start
             laps.matrix += assembled - recalled
             laps.trees += scored - assembled
             laps.rules += perf_counter() - scored
-        return Ranked(places, final, candidates, matrix, scores)
+        return ranked
 
-    def pages(self, query: Query, variety: Variety, laps: Laps | None = None) -> list[Ranked]:
-        """Ranks until the request has its items, each further run without the candidates of those before."""
-        count, pages = query.request.offset + query.request.k, []
-        while True:
-            pages.append(ranked := self.rank(query, count, variety, laps))
-            count -= len(ranked.places)
-            if not len(ranked.places) or count <= 0:
-                return pages
-            query = replace(query, allowed=query.allowed.copy(), memo={})
-            query.allowed[ranked.candidates.items] = False
+    def pages(
+        self, queries: Sequence[Query], count: int, variety: Variety, laps: Laps | None = None
+    ) -> list[list[Ranked]]:
+        """Ranks until each request has `count` items, each further run without the candidates of those before."""
+        found = []
+        for query, ranked in zip(queries, self.rank(queries, count, variety, laps), strict=True):
+            found.append(pages := [ranked])
+            lacking = count - len(ranked.places)
+            while lacking > 0 and len(ranked.places):
+                query = replace(query, allowed=query.allowed.copy(), memo={})
+                query.allowed[ranked.candidates.items] = False
+                (ranked,) = self.rank([query], lacking, variety, laps)
+                pages.append(ranked)
+                lacking -= len(ranked.places)
+        return found
 
     def popular(self, query: Query, count: int) -> tuple[Codes, Array]:
         """Items and scores by popularity alone."""
@@ -99,19 +113,17 @@ class Funnel:
         scores = self.scores(query, candidates, matrix, places)
         if self.order != "ranker":  # what recall did not find has no rank of its own, so popularity orders it
             counts = np.log1p(query.catalogue.stats[items, EVENT_COUNT])
-            favourites = self._favourites(query)
-            has_rank = (places < candidates.recalled) | np.isin(items, favourites)
-            scores = np.where(
-                has_rank, scores, scores_by_rank(self.recall.depth + len(favourites) + 1 + 1 / (1 + counts))
-            )
+            leaders = self._leaders(query)
+            has_rank = (places < candidates.recalled) | np.isin(items, leaders)
+            scores = np.where(has_rank, scores, scores_by_rank(self.recall.depth + len(leaders) + 1 + 1 / (1 + counts)))
         return Ranked(places, scores, candidates, matrix, scores)
 
     def describe(self, query: Query, items: Codes = NO_ITEMS) -> tuple[Candidates, Floats, Array]:
         """The candidates with `items` added, their matrix, and the column of each of `items`."""
-        candidates = self.recall(query, items)
+        (candidates,) = self.recall([query], [items])
         order = np.argsort(candidates.items)
         places = order[np.searchsorted(candidates.items[order], items)]
-        return candidates, self.assemble(query, candidates), places
+        return candidates, self.assemble([query], [candidates])[0], places
 
     def scores(self, query: Query, candidates: Candidates, matrix: Floats, places: Array | None = None) -> Array:
         if self.order == "ranker" and self.trees:
@@ -119,12 +131,12 @@ class Funnel:
         ranks = np.arange(len(candidates.items)).clip(max=candidates.recalled).astype(np.float64)
         if self.order in ("popularity", "most_bought"):
             ranks = candidates.ranks[self.popularity] + ranks / len(ranks)
-        if len(favourites := self._favourites(query)):
-            matches = candidates.items[:, None] == favourites
-            ranks = np.where(matches.any(axis=1), matches.argmax(axis=1), len(favourites) + ranks)
+        if len(leaders := self._leaders(query)):
+            matches = candidates.items[:, None] == leaders
+            ranks = np.where(matches.any(axis=1), matches.argmax(axis=1), len(leaders) + ranks)
         return scores_by_rank(ranks if places is None else ranks[places])
 
-    def _favourites(self, query: Query) -> Codes:
+    def _leaders(self, query: Query) -> Codes:
         """The items that lead where the order is `most_bought`, whether or not recall finds them."""
         return most_bought(query, self.recall.depth) if self.order == "most_bought" else NO_ITEMS
 

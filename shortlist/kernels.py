@@ -12,9 +12,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.cpython.unsafe import numbers
-from numba.extending import is_jitted
+from numba.extending import intrinsic, is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,6 +47,21 @@ def _trailing_zeros_in_python(bits: int) -> int:
 
 # The place of the lowest bit that is set. Numba's takes one instruction, but exists only in compiled code.
 trailing_zeros = _trailing_zeros_in_python if numba.config.DISABLE_JIT else numbers.trailing_zeros
+
+
+def _prefetch(typing_context: Any, array: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        hints = [cgutils.int32_t(value) for value in (0, 3, 1)]  # to be read, in every cache, as data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * len(hints)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(place, cgutils.voidptr_t), *hints])
+
+    return numba.void(array, at), generate
+
+
+# Has the CPU start to load `array[at]` into its cache, and goes on without waiting.
+prefetch: Any = (lambda array, at: None) if numba.config.DISABLE_JIT else intrinsic(_prefetch)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

@@ -229,6 +229,14 @@ class RouteContract:
             expected = _describe(self.fitted(), to_describe, items)
             _check_close(_describe(used, query, items), expected, self.tolerance, message)
 
+    def test_preparing_many_requests_at_once_changes_no_answer(self) -> None:
+        route, data, items = self.fitted(), self.data(), np.arange(ITEMS + 1, dtype=np.int32)
+        route.prepare(together := list(data.queries()))
+        for prepared, alone in zip(together, data.queries(), strict=True):
+            message = "An answer depends on the other requests that `prepare` was given."
+            np.testing.assert_array_equal(route.nominate(prepared, 50), route.nominate(alone, 50), message)
+            np.testing.assert_array_equal(_describe(route, prepared, items), _describe(route, alone, items), message)
+
     def test_items_that_came_after_the_fit_can_be_in_a_history_and_among_the_candidates(self) -> None:
         route, query = self.fitted(), self.data().query_after_growth()
         _check_nominations(route, query, 50)
@@ -293,7 +301,7 @@ class FeatureGroupContract:
         group, recall, data = self._new_group(), self._new_recall(), self.data()
         everything = np.arange(ITEMS, -1, -1, dtype=np.int32)
         for one, other in zip(data.queries(), data.queries(), strict=True):
-            few, many = recall(one, everything[::40].copy()), recall(other, everything)
+            few, many = recall([one, other], [everything[::40].copy(), everything])
             columns = [many.items.tolist().index(item) for item in few.items]
             message = "A feature depends on the candidates after the first `candidates.recalled`."
             _check_close(_fill(group, one, few), _fill(group, other, many)[:, columns], self.tolerance, message)
@@ -307,7 +315,7 @@ class FeatureGroupContract:
     def test_items_that_came_after_the_fit_can_be_in_a_history_and_among_the_candidates(self) -> None:
         query = self.data().query_after_growth()
         late = np.arange(query.catalogue.size - 3, query.catalogue.size, dtype=np.int32)
-        _fill(self._new_group(), query, self._new_recall()(query, late))
+        _fill(self._new_group(), query, self._new_recall()([query], [late])[0])
 
     def test_the_query_and_the_candidates_are_left_as_they_were(self) -> None:
         group = self._new_group()
@@ -325,7 +333,7 @@ class FeatureGroupContract:
 
     def _requests(self, share: float = 1) -> Iterator[tuple[Query, Candidates]]:
         recall = self._new_recall()
-        return ((query, recall(query)) for query in self.data().queries(share))
+        return ((query, recall([query])[0]) for query in self.data().queries(share))
 
 
 class _Fit(NamedTuple):

@@ -60,8 +60,8 @@ def results(trees):
     recall = Recall([*routes, towers], RecallConfig(routes=tuple(ROUTES), candidates=20))
     assemble = Assembler(list(GROUPS), data.schema, recall.routes)
     for number, query in enumerate(data.queries()[-6:]):
-        candidates = recall(query)
-        matrix = assemble(query, candidates)
+        (candidates,) = recall([query])
+        (matrix,) = assemble([query], [candidates])
         found |= {f"{number}.{row}.{name}": matrix[row] for row, name in enumerate(assemble.names)}
         for leaves, arrays in trees.items():
             scores = Trees(arrays, [assemble.names.index(name) for name in TREE_FEATURES])(matrix)

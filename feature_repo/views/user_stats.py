@@ -17,7 +17,7 @@ user_stats = FeatureView(
     source=parquet_source("user_stats"),
     schema=[
         USER_ID,
-        Field(name="event_count", dtype=Int64, description="The user's events, those that only count as seen too."),
+        Field(name="event_count", dtype=Int64, description="The events in `user_history`, those only seen too."),
         Field(name="mean_rating", dtype=Float32, description="The mean of the ratings that the user gave."),
         Field(name="last_time", dtype=Int64, description="The last of `user_history:times`."),
     ],

@@ -31,11 +31,19 @@ class NextItem(ExampleSource):
 
     def examples(self, shard: Shard, funnel: Funnel, seed: int) -> Iterator[Example]:
         nothing = np.empty((0, len(funnel.assemble.names)), np.float32)
-        for number, query, labels in shard.replay():
-            rng = np.random.default_rng([seed, number])
-            if len(query.user.terms) and rng.random() < VISITOR_SHARE:
-                query.user = query.user.without_profile()
-            candidates = funnel.recall(query)
-            sample = sample_candidates(candidates.items, np.unique(labels), shard.config.replay.negatives, rng)
-            matrix = funnel.assemble(query, candidates).T[sample.picks] if len(sample.picks) else nothing
-            yield Example(number, matrix, candidates.items[sample.picks], sample.labels, sample.weights)
+        for batch in shard.batches():
+            queries, lots = [one.query for one in batch], [np.random.default_rng([seed, one.number]) for one in batch]
+            for query, rng in zip(queries, lots, strict=True):
+                if len(query.user.terms) and rng.random() < VISITOR_SHARE:
+                    query.user = query.user.without_profile()
+            candidates = funnel.recall(queries)
+            samples = [
+                sample_candidates(some.items, np.unique(one.labels), shard.config.replay.negatives, rng)
+                for one, some, rng in zip(batch, candidates, lots, strict=True)
+            ]
+            found = [at for at, sample in enumerate(samples) if len(sample.picks)]  # recall missed the others' labels
+            matrices = funnel.assemble([queries[at] for at in found], [candidates[at] for at in found])
+            by_place = dict(zip(found, matrices, strict=True))
+            for at, (picks, labels, weights) in enumerate(samples):
+                rows = by_place[at].T[picks] if at in by_place else nothing
+                yield Example(batch[at].number, rows, candidates[at].items[picks], labels, weights)

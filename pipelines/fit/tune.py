@@ -88,13 +88,18 @@ def _options_to_try(name: str, config: RecallConfig, is_large: bool) -> list[Opt
 def _nominate(variants: Sequence[Variant], shard: Shard) -> list[Nominated]:
     routes = [route_class(name)(options, load_arrays(folder)) for name, options, folder in variants]
     depth, results = shard.config.recall.candidates, []
-    for _, query, labels in shard.replay():
-        items = np.full((len(routes), depth), -1, np.int32)
-        for row, route in zip(items, routes, strict=True):
-            query.memo.pop(route.name, None)  # another variant's
-            found = nominations_of(route, query, depth)
-            row[: len(found)] = found
-        results.append(Nominated(items, np.unique(labels), query.starts_visit))
+    for batch in shard.batches():
+        queries = [replayed.query for replayed in batch]
+        items = np.full((len(batch), len(routes), depth), -1, np.int32)
+        for at, route in enumerate(routes):
+            for query in queries:
+                query.memo.pop(route.name, None)  # another variant's
+            route.prepare(queries)
+            for row, query in zip(items[:, at], queries, strict=True):
+                found = nominations_of(route, query, depth)
+                row[: len(found)] = found
+        for its_items, (_, query, labels) in zip(items, batch, strict=True):
+            results.append(Nominated(its_items, np.unique(labels), query.starts_visit))
     return results
 
 

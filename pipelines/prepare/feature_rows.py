@@ -30,7 +30,7 @@ from shortlist.feature_repo.views.item_trend import (
     trend_columns,
 )
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE
-from shortlist.feature_repo.views.user_history import Histories
+from shortlist.feature_repo.views.user_history import Histories, bounded
 from shortlist.files import replacing
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.prepare.vocabulary import term_matrix, terms_of_rows
@@ -115,9 +115,10 @@ class FeatureRows:
         shards = np.split(np.arange(len(ends)), np.flatnonzero(np.diff(groups)) + 1)
 
         def histories(rows: Array) -> Histories:
-            sizes, events = ends[rows] - starts[rows], log.events.take(ranges(starts[rows], ends[rows]))
-            genres = self._genres.at(events.items, np.repeat(stamps[rows] - 1, sizes))
-            return Histories(offsets_of(sizes), events, genres, genre_count)
+            events = log.events.take(ranges(starts[rows], ends[rows]))
+            offsets, events = bounded(offsets_of(ends[rows] - starts[rows]), events)
+            genres = self._genres.at(events.items, np.repeat(stamps[rows] - 1, np.diff(offsets)))
+            return Histories(offsets, events, genres, genre_count)
 
         workers = Workers(ComputeConfig(ray_address=self._ray_address), requests=0)  # not worth a local process
         results = workers.stream(history_features, map(histories, shards), "Computing user features")

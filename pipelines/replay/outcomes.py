@@ -8,12 +8,11 @@ import numpy as np
 
 from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask
 from shortlist.catalogue import EVENT_COUNT
-from shortlist.funnel import Funnel, arrange
+from shortlist.funnel import Funnel, Ranked, arrange
 from shortlist.metrics import K, ndcg
 from shortlist.model import Model
 from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.replay.shards import Replayed, Shard
-from shortlist.ranking.trees import Trees
 from shortlist.recall.repeats import most_bought
 from shortlist.recall.route import nominations_of
 from shortlist.rules.variety import Variety, intra_list_diversity
@@ -58,17 +57,19 @@ def outcomes_of(
 
 def _replay(model: Model, varieties: Sequence[Variety], shard: Shard) -> list[Array]:
     funnel = Funnel(model)
-    assert funnel.trees
-    rows = (_outcome(funnel, funnel.trees, varieties, replayed) for replayed in shard.replay())
+    rows = []
+    for batch in shard.batches():
+        ranked = funnel.rank([replayed.query for replayed in batch], K, Variety())
+        rows += [_outcome(funnel, varieties, *request) for request in zip(batch, ranked, strict=True)]
     return [np.array(column) for column in zip(*rows, strict=True)]
 
 
-def _outcome(funnel: Funnel, trees: Trees, varieties: Sequence[Variety], replayed: Replayed) -> tuple[object, ...]:
+def _outcome(funnel: Funnel, varieties: Sequence[Variety], replayed: Replayed, ranked: Ranked) -> tuple[object, ...]:
     """The fields of `Outcomes`, in their order."""
     query, labels, depth = replayed.query, np.unique(replayed.labels), funnel.recall.depth
-    ranked = funnel.rank(query, K, Variety())
+    assert funnel.trees
     items, genres = ranked.candidates.items, query.catalogue.genres
-    scores = ranked.ranker_scores if funnel.order == "ranker" else trees(ranked.matrix)
+    scores = ranked.ranker_scores if funnel.order == "ranker" else funnel.trees(ranked.matrix)
     # Recall does not ask a route without a weight, but the report shows what it would have found.
     asked = zip(funnel.recall.routes, ranked.candidates.nominations, strict=True)
     nominations = [found if len(found) else nominations_of(route, query, depth) for route, found in asked]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from shortlist.feature_repo.retrieval import Retrieval
 from shortlist.feature_repo.store import Store
 from shortlist.feature_repo.views.item_trend import item_trend
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE
-from shortlist.funnel import make_query
+from shortlist.funnel import AT_ONCE, make_query
 from shortlist.pipelines.split.log import Log
 from shortlist.pipelines.split.requests import Requests
 from shortlist.query import Query, User
@@ -44,7 +44,11 @@ class Shard:
     label_items: Codes
 
     def replay(self) -> Iterator[Replayed]:
-        """Like a server, it loads all items once and then refetches those that changed. Each query is short-lived."""
+        """One request after the other. Each query holds only until the next is asked for."""
+        return chain.from_iterable(self.batches())
+
+    def batches(self) -> Iterator[list[Replayed]]:
+        """Requests between which no item changes. Like a server, it loads all items once and then follows changes."""
         retrieval, requests = Retrieval(Store(self.release)), self.requests
         first, last = int(requests.item_moments[0]), int(requests.item_moments[-1])
         catalogue = retrieval.empty_catalogue()
@@ -56,7 +60,11 @@ class Shard:
         profile_codes = catalogue.codes_of(changed)
         profiles = retrieval.profiles(ITEM_PROFILE, changed, stamps)
         due_profiles = _arriving(stamps, requests.item_moments)
+        batch: list[Replayed] = []
         for at, user in enumerate(self._users(retrieval)):
+            if batch and (due_profiles[at] or due_trend[at] or len(batch) == AT_ONCE):
+                yield batch
+                batch = []
             if rows := due_profiles[at]:
                 catalogue.set_profiles(profile_codes[rows], profiles[rows])
             if rows := due_trend[at]:
@@ -66,7 +74,8 @@ class Shard:
                 update={"user_id": self.user_ids[at], "timestamp": requests.times.item(at)}
             )
             labels = self.label_items[self.label_offsets[at] : self.label_offsets[at + 1]]
-            yield Replayed(self.first + at, make_query(self.config, request, user, catalogue), labels)
+            batch.append(Replayed(self.first + at, make_query(self.config, request, user, catalogue), labels))
+        yield batch
 
     def _users(self, retrieval: Retrieval) -> list[User]:
         users = retrieval.users(self.user_ids, self.requests.moments)

@@ -61,9 +61,10 @@ class Assembler:
                 self.categorical += group.categorical()
                 self.meanings.update(group.meanings())
 
-    def __call__(self, query: Query, candidates: Candidates) -> Floats:
-        """A row a feature and a column a candidate, which is the layout that the tree scorer reads fastest."""
-        matrix = np.zeros((len(self.names), len(candidates.items)), np.float32)
+    def __call__(self, queries: Sequence[Query], candidates: Sequence[Candidates]) -> list[Floats]:
+        """Each request's matrix: a row a feature and a column a candidate, which the tree scorer reads fastest."""
+        matrices = [np.zeros((len(self.names), len(some.items)), np.float32) for some in candidates]
         for group, rows in self._groups:
-            group.fill(query, candidates, matrix[rows])
-        return matrix
+            for query, some, matrix in zip(queries, candidates, matrices, strict=True):
+                group.fill(query, some, matrix[rows])
+        return matrices

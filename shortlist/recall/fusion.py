@@ -33,22 +33,29 @@ class Recall:
         self.depth = config.candidates
         self._ballots = [_ballot(routes, config, starts_visit) for starts_visit in (False, True)]
 
-    def __call__(self, query: Query, extra: Codes = NO_ITEMS) -> Candidates:
-        """`extra` are items to add after the recalled ones, allowed or not, unless they are among those."""
-        voters, votes = self._ballots[query.starts_visit]
-        nominations = [nominations_of(route, query, self.depth) if route else NO_ITEMS for route in voters]
+    def __call__(self, queries: Sequence[Query], extras: Sequence[Codes] | None = None) -> list[Candidates]:
+        """Each request's candidates. Those of its `extras` that were not recalled follow, allowed or not."""
+        ballots = [self._ballots[query.starts_visit] for query in queries]
+        nominations: list[list[Codes]] = [[] for _ in queries]
+        for at, route in enumerate(self.routes):
+            route.prepare(queries)
+            for query, (voters, _), found in zip(queries, ballots, nominations, strict=True):
+                found.append(nominations_of(route, query, self.depth) if voters[at] else NO_ITEMS)
+        requests = zip(queries, ballots, nominations, extras or [NO_ITEMS] * len(queries), strict=True)
+        return [self._fuse(query, votes, found, extra) for query, (_, votes), found, extra in requests]
+
+    def _fuse(self, query: Query, votes: Floats, nominations: list[Codes], extra: Codes) -> Candidates:
         nominated, sizes = np.concatenate(nominations), np.array([len(items) for items in nominations])
         scratch = slots(len(query.allowed))
         items = best(*_tally(nominated, sizes, votes, scratch), self.depth)
         return Candidates(*_annotate(items, extra, nominated, sizes, votes, scratch), nominations)
 
 
-def _ballot(routes: Sequence[Route], config: RecallConfig, starts_visit: bool) -> tuple[list[Route | None], Floats]:
+def _ballot(routes: Sequence[Route], config: RecallConfig, starts_visit: bool) -> tuple[list[bool], Floats]:
     """Who nominates, and what each rank is worth. A route without weight only informs the ranker."""
     given = config.weights_for(starts_visit)
     weights = [max(given.get(route.name, 1), LAST_RESORT * route.essential) for route in routes]
-    voters = [route if weight else None for route, weight in zip(routes, weights, strict=True)]
-    return voters, np.outer(weights, votes_by_rank(config)).astype(np.float32)
+    return [weight > 0 for weight in weights], np.outer(weights, votes_by_rank(config)).astype(np.float32)
 
 
 def votes_by_rank(config: RecallConfig) -> Array:

@@ -7,13 +7,14 @@ import numpy as np
 
 from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask, offsets_of
 from shortlist.config.model import Options
-from shortlist.kernels import kernel
+from shortlist.kernels import kernel, prefetch
 from shortlist.query import Query, Recent
 from shortlist.recall.route import Arrays, Route, Sequences, best, slots
 
 SparseRow = tuple[Codes, Floats]  # items, and a weight for each
 NEGLIGIBLE = 0.01  # an event whose decay has fallen below this is skipped
 MAX_ENTRIES, FEWEST_NEIGHBOURS = 40_000_000, 20  # of a table, at 8 bytes each; and of a row that is cut to fit
+ROWS_AHEAD, ENTRIES_PER_CACHE_LINE = 2, 16
 
 
 def table_of(rows: Iterable[SparseRow], keep: int) -> dict[str, Array]:
@@ -127,6 +128,15 @@ def _weights_of(kept: Codes, items: Codes, weights: Floats, slot_of: Codes) -> F
 
 
 @kernel
+def _fetch_row(offsets: Array, items: Array, weights: Floats, rows: Codes, at: int) -> None:
+    """Rows lie all over a table, so waiting for memory would otherwise take half the time."""
+    if at < len(rows) and rows[at] < len(offsets) - 1:
+        for entry in range(offsets[rows[at]], offsets[rows[at] + 1], ENTRIES_PER_CACHE_LINE):
+            prefetch(items, entry)
+            prefetch(weights, entry)
+
+
+@kernel
 def _sum_rows(
     offsets: Array, items: Array, weights: Floats, rows: Codes, strengths: Floats, allowed: Mask, slot_of: Codes
 ) -> SparseRow:
@@ -140,6 +150,7 @@ def _sum_rows(
     totals, count = slot_of.view(np.float32), np.uint64(0)
     for at, row in enumerate(rows):
         if strengths[at] != 0 and row < len(offsets) - 1:
+            _fetch_row(offsets, items, weights, rows, at + ROWS_AHEAD)
             strength = strengths[at]
             for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
                 item = items[entry]
@@ -178,6 +189,7 @@ def _gather_rows(
             needed |= strengths[signal, at] != 0
         if not needed or row >= len(offsets) - 1:
             continue
+        _fetch_row(offsets, items, weights, rows, at + ROWS_AHEAD)
         for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
             line[np.uint32(slot_of[items[entry]])] = weights[entry]
         for signal in range(len(strengths)):

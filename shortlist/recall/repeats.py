@@ -48,8 +48,7 @@ class Repeats(Route):
         return {"rates": ((again + 10 * again.sum() / len(log.items)) / (log.item_events + 10)).astype(np.float32)}
 
     def nominate(self, query: Query, count: int) -> Codes:
-        history = query.user.history
-        items = np.unique(history.items[-MAX_EVENTS:][history.weights[-MAX_EVENTS:] > 0])
+        items = np.unique(_latest_positives(query))
         items = items[query.allowed[items]]
         signals = np.zeros((len(self.signals), len(items)), np.float32)
         self.describe(query, items, signals)
@@ -68,11 +67,16 @@ class Repeats(Route):
 
 def most_bought(query: Query, count: int) -> Codes:
     """The user's allowed items by their number of positives; among equals, the one that everyone takes most."""
-    history = query.user.history
-    items, counts = np.unique(history.items[-MAX_EVENTS:][history.weights[-MAX_EVENTS:] > 0], return_counts=True)
+    items, counts = np.unique(_latest_positives(query), return_counts=True)
     items = items[np.lexsort((-query.catalogue.stats[items, EVENT_COUNT], -counts))]
     allowed: Codes = items[query.allowed[items]][:count]
     return allowed
+
+
+def _latest_positives(query: Query) -> Codes:
+    history = query.user.history
+    items: Codes = history.items[-MAX_EVENTS:][history.weights[-MAX_EVENTS:] > 0]
+    return items
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -118,6 +118,15 @@ class Route(ABC):
             log: All that may be learnt from. Other routes share it, so it may not be changed.
             options: As for the constructor.
             earlier: A fit on a subset of `log` to start from, where there is one and `carries_forward` is set.
+        """
+
+    def prepare(self, queries: Sequence[Query]) -> None:  # noqa: B027
+        """Does for several requests at once what is cheaper that way, and leaves the results in their `memo`.
+
+        It may or may not be called before `nominate` and `describe`, and must change none of their answers.
+
+        Args:
+            queries: Requests that share one catalogue.
         """
 
     @abstractmethod

@@ -62,7 +62,7 @@ def test_fusion_sums_weighted_reciprocal_ranks(world):
         for route in routes:
             for rank, item in enumerate(route.nominate(query, 40), start=1):
                 expected[item] += weights[route.name] / (60 + rank)
-        candidates = recall(query)
+        (candidates,) = recall([query])
         assert candidates.fused == pytest.approx(expected[candidates.items])
         assert candidates.fused == pytest.approx(np.sort(expected)[::-1][:40])
 

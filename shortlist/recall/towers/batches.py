@@ -12,13 +12,12 @@ from shortlist.arrays import Array, Codes, Floats, Mask, Times
 from shortlist.kernels import kernel
 from shortlist.query import VISIT_GAP
 from shortlist.recall.route import Sequences
-from shortlist.recall.towers.inputs import GAPS, RELATIONS, TRAITS, WINDOW, event_traits, gap_bucket, relate
+from shortlist.recall.towers.inputs import GAPS, MASKED, RELATIONS, TRAITS, WINDOW, event_traits, gap_bucket, relate
 
 ROWS = 8
 MOMENTS = 64
 LENGTH = WINDOW + MOMENTS
 NEGATIVES = 1024
-MASKED = -1e4  # a logit that no softmax notices
 SEEN_EVENTS = 1000  # how far back an item counts as seen, which bounds the cost of a very long history
 RETURN_SHARE = 0.45  # of the moments whose user came back later
 UNTIMED_SHARE = 0.1  # of the moments are not told their wait, so that one which the log never had does no harm
@@ -107,7 +106,7 @@ def _read_rows(
     positions: Array, users: Codes, steps: Codes, times: Times, weights: Floats, ratings: Floats, foresight: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     traits = np.zeros((len(positions), LENGTH, TRAITS), np.float32)
-    relations = np.zeros((RELATIONS, len(positions), MOMENTS, LENGTH), np.float32)
+    relations = np.zeros((len(positions), RELATIONS, MOMENTS, LENGTH), np.float32)
     masks = np.full((len(positions), MOMENTS, LENGTH), MASKED, np.float32)
     answers = np.zeros((len(positions), MOMENTS, MOMENTS), np.float32)
     for row, events in enumerate(positions):
@@ -124,7 +123,7 @@ def _read_rows(
                 step_start = start + int(np.searchsorted(row_steps[start:stop], row_steps[target]))
                 if step_start > start:
                     moment, past = target - WINDOW, slice(max(start, step_start - WINDOW), step_start)
-                    relate(row_steps[past], row_times[past], relations[:, row, moment, past])
+                    relate(row_steps[past], row_times[past], relations[row, :, moment, past])
                     masks[row, moment, past] = 0
                     ahead = min(len(foresight), stop - target)
                     answers[row, moment, moment : moment + ahead] = foresight[:ahead]

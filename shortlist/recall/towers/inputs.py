@@ -9,6 +9,7 @@ from shortlist.query import RECENT_EVENTS
 WINDOW = RECENT_EVENTS - 2  # the oldest event read needs one before it, to know its gap
 GAPS, RATINGS, WEIGHTS = 14, 12, 6  # buckets
 TRAITS = GAPS + RATINGS + WEIGHTS
+MASKED = -1e4  # a logit that no softmax notices
 RELATIONS = 7
 SAME_STEP, STEP_BEFORE, LOG_LAG, LAG, SAME_TIME, LOG_SECONDS, EARLIER_VISIT = range(RELATIONS)
 

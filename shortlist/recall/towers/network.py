@@ -64,32 +64,30 @@ def user_tower(
 
     items      [rows, events, WIDTH]
     traits     [rows, events, TRAITS]
-    relations  [RELATIONS, rows, moments, events]
+    relations  [rows, RELATIONS, moments, events]
     masks      [rows, moments, events]: 0 where the moment may see the event, and far below 0 elsewhere
-    waits      [rows, moments, GAPS]: 1 for the wait's bucket, or all 0 where it is not known
-    """
+    waits      [rows, moments, GAPS]: 1 for the wait's bucket, or all 0 where it is not known"""
     xp = items.__array_namespace__()
     rows, moments, length = masks.shape
     heads, units = len(weights["blend"]), len(weights["guess_out"])
-    waiting = waits.reshape(-1, GAPS) @ weights["waiting"]
-    opening, drift, trust = waiting[:, :units], waiting[:, units:-heads], 1 + waiting[:, -heads:]
-    events = items * ITEM_GAIN + traits @ weights["trait_vectors"]
-    nearness = (weights["recency"] @ relations.reshape(RELATIONS, -1)).reshape(-1, rows, moments, length) + masks
+    waiting = _product(waits, weights["waiting"])
+    opening, drift, trust = waiting[..., :units], waiting[..., units:-heads], 1 + waiting[..., -heads:]
+    events = items * ITEM_GAIN + _product(traits, weights["trait_vectors"])
+    nearness = weights["recency"] @ relations.reshape(rows, RELATIONS, -1)
+    nearness = nearness.reshape(rows, -1, moments, length) + masks[:, None]
 
-    salience = (weights["salience"] @ traits.reshape(-1, TRAITS).T).reshape(heads, rows, 1, length)
-    averages = [(shares @ events).reshape(-1, WIDTH) for shares in _softmax(xp, nearness[:heads] + salience)]
-    averages = [average * trust[:, at, None] for at, average in enumerate(averages)]
-    guess = drift + _gated(xp, weights, "guess", xp.concat(averages, axis=1), opening)
-    for attention_head, average in enumerate(averages):
-        guess = guess + average * weights["blend"][attention_head]
+    salience = (weights["salience"] @ traits.mT)[:, :, None]
+    shares = _softmax(xp, nearness[:, :heads] + salience)
+    averages = [(shares[:, head] @ events) * trust[..., head, None] for head in range(heads)]
+    guess = drift + _gated(xp, weights, "guess", xp.concat(averages, axis=-1), opening)
+    for head, average in enumerate(averages):
+        guess = guess + average * weights["blend"][head]
 
-    sought = (guess @ weights["lookup"]).reshape(rows, moments, WIDTH)
-    shares = _softmax(xp, sought @ events.mT * WIDTH**-0.5 + nearness[heads])
-    found = (shares @ events).reshape(-1, WIDTH)
-    guess = guess + _gated(xp, weights, "correction", xp.concat([guess, found], axis=1))
+    shares = _softmax(xp, _product(guess, weights["lookup"]) @ events.mT * WIDTH**-0.5 + nearness[:, heads])
+    guess = guess + _gated(xp, weights, "correction", xp.concat([guess, shares @ events], axis=-1))
 
-    guess = guess / xp.sqrt((guess * guess).sum(axis=1, keepdims=True) / WIDTH + 1e-3)
-    return (guess * (weights["scale"] * _FREE_COLUMNS) + _BIAS_COLUMN).reshape(rows, moments, WIDTH)
+    guess = guess / xp.sqrt((guess * guess).sum(axis=-1, keepdims=True) / WIDTH + 1e-3)
+    return guess * (weights["scale"] * _FREE_COLUMNS) + _BIAS_COLUMN
 
 
 def _softmax(xp: Any, logits: Tensor) -> Tensor:
@@ -98,8 +96,18 @@ def _softmax(xp: Any, logits: Tensor) -> Tensor:
 
 
 def _gated(xp: Any, weights: Layers, layer: str, inputs: Tensor, opening: Tensor = 0) -> Tensor:
-    gate = xp.maximum(inputs @ weights[f"{layer}_gate"] + opening, 0)
-    return (gate * (inputs @ weights[f"{layer}_value"])) @ weights[f"{layer}_out"]
+    gate = xp.maximum(_product(inputs, weights[f"{layer}_gate"]) + opening, 0)
+    return _product(gate * _product(inputs, weights[f"{layer}_value"]), weights[f"{layer}_out"])
+
+
+def _product(values: Tensor, matrix: Tensor) -> Tensor:
+    """NumPy takes each row by itself, so a request's vector is the same to the last bit whichever others come with it.
+
+    JAX is faster with all rows in one matrix.
+    """
+    if isinstance(values, np.ndarray):
+        return values @ matrix
+    return (values.reshape(-1, len(matrix)) @ matrix).reshape(*values.shape[:-1], -1)
 
 
 @summing_kernel

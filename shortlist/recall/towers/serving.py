@@ -1,16 +1,18 @@
 """The towers as a recall route. Answering a request takes NumPy and Numba, and Faiss if the catalogue is large."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
-from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, NamedRows
+from shortlist.arrays import NO_ITEMS, Codes, Floats, NamedRows, Times
 from shortlist.config.model import Options
-from shortlist.kernels import summing_kernel
+from shortlist.kernels import kernel, summing_kernel
 from shortlist.query import History, Query, Recent, recent_positives
 from shortlist.recall.route import Arrays, Route, Sequences
-from shortlist.recall.towers.inputs import GAPS, RELATIONS, WINDOW, event_traits, gap_bucket, relate
+from shortlist.recall.towers.inputs import GAPS, MASKED, RELATIONS, TRAITS, WINDOW, event_traits, gap_bucket, relate
 from shortlist.recall.towers.nearest import Nearest, dot, fit_index
 from shortlist.recall.towers.network import item_tower, user_tower, waiting_weights
 
@@ -53,6 +55,13 @@ class Towers(Route):
             return arrays
         return {**arrays, **fit_index(arrays["item_vectors"], _sampled_users(log, arrays), log.seed)}
 
+    def prepare(self, queries: Sequence[Query]) -> None:
+        if known := [query for query in queries if len(query.recent.items)]:
+            recents, times = [query.recent for query in known], [query.now for query in known]
+            vectors = _user_vectors(self.arrays, recents, times, partial(self._item_vectors, known[0]))
+            for query, vector in zip(known, vectors, strict=True):
+                query.memo[self.name] = vector
+
     def nominate(self, query: Query, count: int) -> Codes:
         if not len(query.recent.items):
             return NO_ITEMS
@@ -71,8 +80,7 @@ class Towers(Route):
 
     def _user_vector(self, query: Query) -> Floats:
         if self.name not in query.memo:
-            history = self._item_vectors(query, query.recent.items[:WINDOW][::-1].copy())
-            query.memo[self.name] = _vector_of(self.arrays, query.recent, history, query.now)
+            self.prepare([query])
         vector: Floats = query.memo[self.name]
         return vector
 
@@ -97,26 +105,53 @@ class SecondTowers(Towers):
         return super().fit(replace(log, seed=log.seed + 1), options, earlier)
 
 
-def _vector_of(arrays: Arrays, recent: Recent, history: Floats, now: int) -> Floats:
-    """`history` has the item vectors of the latest `WINDOW` events, oldest first."""
-    oldest_first: list[Array] = [column[::-1].copy() for column in recent[1:]]
-    lags, times, weights, ratings = oldest_first
-    traits = event_traits(times, weights, ratings)[-WINDOW:]
-    relations = np.empty((RELATIONS, 1, 1, len(traits)), np.float32)
-    relate(-lags[-WINDOW:], times[-WINDOW:], relations[:, 0, 0])
-    masks, waits = np.zeros((1, 1, len(traits)), np.float32), np.zeros((1, 1, GAPS), np.float32)
-    waits[0, 0, gap_bucket(now - times[-1])] = 1
-    vector: Floats = user_tower(arrays, history[None], traits[None], relations, masks, waits)[0, 0]
-    return vector
+def _user_vectors(
+    arrays: Arrays, recents: Sequence[Recent], times: Sequence[int], embed: Callable[[Codes], Floats]
+) -> Floats:
+    """For each user's latest events, at the time of their request. `embed` gives the vectors of some items."""
+    rows = len(recents)
+    items, traits = np.zeros((rows, WINDOW), np.int32), np.zeros((rows, WINDOW, TRAITS), np.float32)
+    relations, waits = np.zeros((rows, RELATIONS, 1, WINDOW), np.float32), np.zeros((rows, 1, GAPS), np.float32)
+    masks = np.empty((rows, 1, WINDOW), np.float32)
+    for row, (recent, now) in enumerate(zip(recents, times, strict=True)):
+        _read_recent(*recent, now, row, items, traits, relations, masks, waits)
+    history = embed(items.ravel()).reshape(rows, WINDOW, -1)
+    vectors: Floats = user_tower(arrays, history, traits, relations, masks, waits)[:, 0]
+    return vectors
+
+
+@kernel
+def _read_recent(
+    recent_items: Codes,
+    lags: Codes,
+    times: Times,
+    weights: Floats,
+    ratings: Floats,
+    now: int,
+    row: int,
+    items: Codes,
+    traits: Floats,
+    relations: Floats,
+    masks: Floats,
+    waits: Floats,
+) -> None:
+    """Fills one row of the user tower's inputs, oldest first, from events that come newest first."""
+    count = min(len(times), WINDOW)
+    items[row, :count] = recent_items[:count][::-1]
+    traits[row, :count] = event_traits(times[::-1], weights[::-1], ratings[::-1])[-count:]
+    relate(-lags[:count][::-1], times[:count][::-1], relations[row, :, 0])
+    masks[row, 0, :count], masks[row, 0, count:] = 0, MASKED
+    waits[row, 0, gap_bucket(now - times[0])] = 1
 
 
 def _sampled_users(log: Sequences, arrays: Arrays) -> Floats:
-    events, vectors = History(log.items, log.times, log.weights, log.ratings), []
-    for user in np.random.default_rng(log.seed).permutation(len(log.offsets) - 1)[:SAMPLED_USERS]:
-        recent = recent_positives(events.take(np.arange(log.offsets[user], log.offsets[user + 1])), ties_together=True)
-        history = arrays["item_vectors"][recent.items[:WINDOW][::-1]]
-        vectors.append(_vector_of(arrays, recent, history, int(recent.times[0])))
-    return np.array(vectors)
+    events = History(log.items, log.times, log.weights, log.ratings)
+    recents = [
+        recent_positives(events.take(np.arange(log.offsets[user], log.offsets[user + 1])), ties_together=True)
+        for user in np.random.default_rng(log.seed).permutation(len(log.offsets) - 1)[:SAMPLED_USERS]
+    ]
+    times = [int(recent.times[0]) for recent in recents]
+    return _user_vectors(arrays, recents, times, arrays["item_vectors"].__getitem__)
 
 
 @summing_kernel

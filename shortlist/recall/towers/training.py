@@ -14,8 +14,8 @@ from shortlist.arrays import Array, Codes, Floats
 from shortlist.kernels import summing_kernel
 from shortlist.progress import track
 from shortlist.recall.route import Arrays, Sequences
-from shortlist.recall.towers.batches import LENGTH, MASKED, MOMENTS, ROWS, Batch, Batches, parts_of
-from shortlist.recall.towers.inputs import WINDOW
+from shortlist.recall.towers.batches import LENGTH, MOMENTS, ROWS, Batch, Batches, parts_of
+from shortlist.recall.towers.inputs import MASKED, WINDOW
 from shortlist.recall.towers.network import (
     WIDTH,
     Layers,
