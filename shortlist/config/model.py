@@ -101,7 +101,7 @@ class RankerConfig(Section):
     bagging_fraction: float = Field(1, gt=0, le=1)
     bagging_every: int = Field(0, ge=0)
     bins: int = Field(63, ge=2, le=255)
-    l2: float = Field(10, ge=0)
+    l2: float = Field(100, ge=0)
 
     @property
     def metric(self) -> str:

@@ -12,7 +12,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
     "quick": {
         "replay": {"windows": 2, "requests": 18_000, "held_out_requests": 2500, "negatives": 16},
-        "recall": {"routes": ROUTES, "options": {"ridge": {"penalty": 1000}, "ease": {"penalty": 600}}},
+        "recall": {"routes": ROUTES},
         "ranker": {"features": FEATURES, "rounds": 120, "learning_rate": 0.15, "early_stop": 20},
     },
     "thorough": {

@@ -20,7 +20,6 @@ class Ease(NeighbourRoute):
     decays = (0.5, 0.9, 1)
     measure = "How well a regression on all that people have predicts the candidate from"
     defaults: ClassVar[Options] = {"decay": 0.95, "penalty": 600, "neighbours": 200, "head": 4096}
-    choices: ClassVar[dict[str, tuple[float, ...]]] = {"penalty": (100, 600, 3600)}
 
     @classmethod
     def fit(cls, log: Sequences, options: Options, earlier: Arrays | None = None) -> Arrays:

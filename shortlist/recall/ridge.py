@@ -23,8 +23,7 @@ class Ridge(NeighbourRoute):
     name = "ridge"
     decays = (0, 0.5, 0.8, 0.95)
     measure = "How well a regression on what people take next predicts the candidate from"
-    defaults: ClassVar[Options] = {"decay": 0.8, "penalty": 500, "neighbours": 400, "head": 4096}
-    choices: ClassVar[dict[str, tuple[float, ...]]] = {"penalty": (80, 500, 3000)}
+    defaults: ClassVar[Options] = {"decay": 0.8, "penalty": 1000, "neighbours": 400, "head": 4096}
 
     @classmethod
     def fit(cls, log: Sequences, options: Options, earlier: Arrays | None = None) -> Arrays:

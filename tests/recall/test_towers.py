@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -206,3 +207,24 @@ print("towers" in query.memo, "jax" in sys.modules)
 def test_serving_imports_no_jax(folder):
     result = subprocess.run([sys.executable, "-c", SERVE, folder], capture_output=True, text=True, check=True)
     assert result.stdout.split() == ["True", "False"]
+
+
+FIT = """
+import hashlib, os, sys
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
+import shortlist.pipelines
+from shortlist.recall.towers import Towers
+from tests.recall.rings import UNTOUCHED, make_log, walk
+
+arrays = Towers.fit(make_log([walk(start, 9) for start in range(UNTOUCHED)]), {"effort": 0.01})
+print(hashlib.sha256(arrays["item_vectors"]).hexdigest())
+"""
+
+
+def test_a_fit_is_the_same_on_one_core_as_on_all():
+    clean = {name: value for name, value in os.environ.items() if name != "PJRT_NPROC"}
+    runs = [
+        subprocess.Popen([sys.executable, "-c", FIT, cores], stdout=subprocess.PIPE, env=clean) for cores in ("1", "99")
+    ]
+    on_one, on_all = (run.communicate()[0] for run in runs)
+    assert on_one == on_all and len(on_one) > 64

@@ -14,8 +14,8 @@ from shortlist.columns import ITEM, TIME, USER
 from shortlist.rules.filters import Condition, passing
 from shortlist.serving.answers import Answer
 
-CALLS, EXPLAIN_CALLS = 300, 60
-HEAVY_EVENTS = 10_000
+CALLS, EXPLAIN_CALLS, EVENT_CALLS = 300, 60, 100
+HEAVY_EVENTS = 100_000
 PASSING_SHARE = 0.01
 VALUES_TRIED = 200  # of each attribute, in search of a filter
 
@@ -26,6 +26,12 @@ def heavy_user(bench: Bench) -> Iterator[Row]:
     recommender.record(bench.fresh_events(HEAVY_EVENTS).assign(**{USER: user, TIME: moments}))
     work = f"A user with {HEAVY_EVENTS:,} events"
     yield _beside_ordinary(bench, work, recommender.recommend, [user] * bench.scaled(CALLS))
+    events = bench.fresh_rows(bench.scaled(EVENT_CALLS))
+    heavy, usual = side_by_side(
+        Calls(recommender.record, [[event | {USER: user}] for event in events]),
+        Calls(recommender.record, [[event] for event in events]),
+    )
+    yield longer("One more event of that user, median", heavy.median, "anyone else's", usual.median)
 
 
 def cold_user(bench: Bench) -> Iterator[Row]:
