@@ -10,7 +10,7 @@ INSTALLED := $(VENV)/.installed
 INSTALLED_DEV := $(VENV)/.installed-dev
 RATINGS := data/ml-100k/ratings.csv
 
-.PHONY: bench-quality bench-nights bench bench-scale help demo test lint prepare apply materialize train score
+.PHONY: bench-quality bench-nights bench-views bench bench-scale help demo test lint prepare apply materialize train score
 .NOTPARALLEL:
 
 help:  ## List the targets
@@ -39,6 +39,9 @@ bench-quality: $(INSTALLED)  ## NDCG@10 on the public logs under DATA=; ARGS="--
 
 bench-nights: $(INSTALLED)  ## How often nightly training holds back clean and ruined exports of the logs under DATA=
 	"$(BIN)/python" -m benchmarks.nights "$(or $(DATA),$(error Set DATA to the folder of the logs: see docs/quality.md))" $(ARGS)
+
+bench-views: $(INSTALLED_DEV)  ## What two custom Feast views add to training and to a request
+	"$(BIN)/python" -m benchmarks.custom_views $(ARGS)
 
 EVENTS ?= 250000
 bench-scale: $(INSTALLED)  ## Train and serve a generated log: EVENTS=25000000, and ROBOT=1000000 for a robot

@@ -8,6 +8,7 @@ import typer
 
 import shortlist
 from shortlist.cli.printing import print_table
+from shortlist.errors import InputError
 
 if TYPE_CHECKING:
     from shortlist.serving.answers import Answer
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 Count = Annotated[int, typer.Option("-k", help="How many items.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Explain = Annotated[bool, typer.Option("--explain", help="Add each item's reasons.")]
+Context = Annotated[
+    list[str] | None, typer.Option("--context", metavar="FIELD=VALUE", help="Describes the request. Repeat for more.")
+]
 
 NOTES = {
     "popular": "This user has no positive events, so the list is of popular items.",
@@ -23,14 +27,18 @@ NOTES = {
 }
 
 
-def recommend(user: str, k: Count = 10, as_json: AsJson = False, explain: Explain = False) -> None:
+def recommend(
+    user: str, k: Count = 10, context: Context = None, as_json: AsJson = False, explain: Explain = False
+) -> None:
     """Print a user's best items."""
-    _print(shortlist.Recommender.open().recommend(user, k, explain=explain), as_json)
+    _print(shortlist.Recommender.open().recommend(user, k, context=_fields(context), explain=explain), as_json)
 
 
-def score(user: str, items: list[str], as_json: AsJson = False, explain: Explain = False) -> None:
+def score(
+    user: str, items: list[str], context: Context = None, as_json: AsJson = False, explain: Explain = False
+) -> None:
     """Rank your own candidates for a user."""
-    _print(shortlist.Recommender.open().score(user, items, explain=explain), as_json)
+    _print(shortlist.Recommender.open().score(user, items, context=_fields(context), explain=explain), as_json)
 
 
 def similar(item: str, k: Count = 10, as_json: AsJson = False) -> None:
@@ -47,6 +55,12 @@ def batch(
     from shortlist.pipelines.batch import batch
 
     typer.echo(f"Wrote the lists of {batch('.', output, users, k):,} users to {output}.")
+
+
+def _fields(assignments: list[str] | None) -> dict[str, str]:
+    if bare := [text for text in assignments or () if "=" not in text]:
+        raise InputError(f"--context takes FIELD=VALUE, as in --context device=phone, but got {bare[0]!r}.")
+    return dict(text.split("=", 1) for text in assignments or ())
 
 
 def _print(answer: "Answer", as_json: bool) -> None:
@@ -66,3 +80,5 @@ def _print(answer: "Answer", as_json: bool) -> None:
     print_table(header, rows, numbers=[0, 2])
     if answer.source in NOTES:
         typer.echo(NOTES[answer.source])
+    for view in answer.degraded:
+        typer.echo(f"The store of the view {view} is down, so the list lacks its latest values.")

@@ -18,7 +18,7 @@ def _reading(what: str, metavar: str) -> typer.models.OptionInfo:
 
 
 def init_command(
-    context: typer.Context,
+    call: typer.Context,
     events: Annotated[
         str, typer.Argument(help="The log: CSV, TSV, Parquet or JSON Lines; a folder; or a quoted glob.")
     ],
@@ -32,6 +32,9 @@ def init_command(
     rating: Annotated[str | None, _column("The rating, or none.")] = None,
     type: Annotated[str | None, _column("The kind of event (view, cart, buy), or none.")] = None,
     quantity: Annotated[str | None, _column("How many, with returns below zero; or none.")] = None,
+    context: Annotated[
+        list[str] | None, _column("Describes the request, as a device does, or one item in it. Repeat for more.")
+    ] = None,
     time_format: Annotated[
         str | None, _reading("day-first, month-first, seconds, days, excel, or a pattern such as %y%m%d.", "FORMAT")
     ] = None,
@@ -46,6 +49,6 @@ def init_command(
     """Make this folder a workspace for a log, and print how each column was understood."""
     from shortlist.pipelines.init.initialise import init
 
-    understood = init(**context.params)  # each of the above is the parameter of the same name
+    understood = init(**call.params)  # each of the above is the parameter of the same name
     typer.echo("\n".join(understood.lines()))
     typer.echo("\nWrote shortlist.toml. Correct it where the above is wrong, then run `shortlist train`.")

@@ -58,5 +58,7 @@ def restore(targets: Annotated[list[str], typer.Argument(metavar="ITEM... | BACK
 
 def erase(user: str) -> None:
     """Remove a user from the journal and every release, and keep them out of later training."""
-    shortlist.Recommender.open().erase(user)
+    out_of_reach = shortlist.Recommender.open().erase(user)
     typer.echo("Erased.")
+    for place in out_of_reach:
+        typer.echo(f"This did not reach {place}. Delete the user there yourself.")

@@ -1,4 +1,7 @@
-"""What `feast apply` registers, for the release that was prepared last."""
+"""What `feast apply` registers, for the release that is served or being trained.
+
+Declare your own views in another file of this folder, and name them under `[features]` in shortlist.toml.
+"""
 
 from pathlib import Path
 
@@ -6,11 +9,13 @@ from pathlib import Path
 # and item_trend. Each is declared in a file of its own, beside the function that computes it.
 from shortlist.feature_repo.views import *  # noqa: F403
 from shortlist.feature_repo.views import prepared_schema, ranker_service
+from shortlist.feature_repo.views.context import context_source
 from shortlist.feature_repo.views.profiles import item_profile_view, user_profile_view
 
 # The profiles have the columns of your own user and item tables.
 schema = prepared_schema(workspace=Path(__file__).parent.parent)
 user_profile = user_profile_view(schema.users)
 item_profile = item_profile_view(schema.items)
+request_context = context_source(schema)
 
 ranker = ranker_service(user_profile, item_profile)

@@ -16,6 +16,7 @@ from shortlist.config.operations import StoreConfig
 from shortlist.database import Database
 from shortlist.errors import ReleaseError, ShortlistError, StoreError
 from shortlist.feature_repo.change_log import ChangeLog
+from shortlist.feature_repo.custom.erasure import erase_online_rows, out_of_reach, source_files
 from shortlist.feature_repo.journal import Journal, delete_users
 from shortlist.feature_repo.store import Store
 from shortlist.feature_repo.stores.backend import digest
@@ -29,8 +30,8 @@ from shortlist.workspace import TRAIN_LOCK, Workspace
 
 def erase_everywhere(
     workspace: Workspace, journal: Journal, settings: StoreConfig, erasures: Mapping[bytes, int]
-) -> None:
-    """Of the users with these digests, each as of a time. The caller holds the write lock.
+) -> list[str]:
+    """Of the users with these digests, each as of a time. Returns the places out of its reach. Hold the write lock.
 
     A release that is being trained replays the erasure when it is done, or is discarded if it never is.
     """
@@ -39,7 +40,7 @@ def erase_everywhere(
     databases = dict.fromkeys(workspace.replaced_journals(), "entries") | {workspace.served_lists_file: "served"}
     steps: dict[str, Callable[[], None]] = {
         "unfinished files": partial(_remove_leftovers, workspace, journal, settings),
-        **{release.id: partial(_erase_from, release, settings, users) for release in sealed},
+        **{release.id: partial(_erase_from, release, settings, erasures) for release in sealed},
         **{str(path): partial(_purge_database, path, table, users) for path, table in databases.items()},
         "the tables in data/": partial(_purge_saved_tables, workspace, users),
         "the journal's files": journal.scrub,
@@ -52,6 +53,7 @@ def erase_everywhere(
             failures.append(f"{place} ({error})")
     if failures:
         raise ReleaseError(f"The user was erased, but not from {', '.join(failures)}. Correct that, and erase again.")
+    return list(dict.fromkeys(place for release in sealed for place in out_of_reach(release, settings)))
 
 
 def discard(release: Release, settings: StoreConfig) -> None:
@@ -105,8 +107,11 @@ def _remove_leftovers(workspace: Workspace, journal: Journal, settings: StoreCon
                 rows.clear()
 
 
-def _erase_from(release: Release, settings: StoreConfig, users: Set[bytes]) -> None:
-    purge_files(release, users)
+def _erase_from(release: Release, settings: StoreConfig, erasures: Mapping[bytes, int]) -> None:
+    purge_files(release, users := erasures.keys())
+    erase_online_rows(release, settings, erasures)
+    for path, column in source_files(release, settings):
+        purge_file(path, users, column)
     store = Store(release, settings)
     store.backend.write([row for user in users for row in store.deletions(user)])
     store.backend.scrub()

@@ -1,9 +1,10 @@
-# data/prepared links to the release that was prepared last. Both stores find their files beside its registry.
+# data/prepared links to the release that is served or being trained. Both stores find their files beside its registry.
 project: shortlist
 provider: shortlist.feature_repo.stores.provider.BulkProvider
 registry:
   path: ../data/prepared/features/registry.db
   registry_store_type: shortlist.feature_repo.stores.registry.AtomicRegistryStore
+  cache_ttl_seconds: 1  # so that an open FeatureStore follows a promotion or a rollback
 offline_store:
   type: shortlist.feature_repo.stores.offline.AsofOfflineStore
 online_store:  # SQLite, or Redis if shortlist.toml sets store.redis_url

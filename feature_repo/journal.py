@@ -15,12 +15,13 @@ from typing import Any, Literal, NamedTuple
 import pyarrow as pa
 
 from shortlist.clock import now
-from shortlist.columns import EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, USER
+from shortlist.columns import CONTEXT, EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, USER
 from shortlist.database import Database, files_of
 from shortlist.errors import StoreError
 from shortlist.feature_repo.stores.backend import digest
 from shortlist.files import take_lock
 from shortlist.io.events import EVENT_SCHEMA
+from shortlist.release import Basis
 from shortlist.workspace import JOURNAL_LOCK, Workspace
 
 FORMAT = 2
@@ -31,7 +32,7 @@ SCHEMA = """
         user_id TEXT, item_id TEXT,
         timestamp INTEGER,  -- microseconds since 1970, UTC
         rating REAL, event_type TEXT, quantity REAL, event_id TEXT, request_id TEXT,
-        detail TEXT  -- the changed attributes as JSON, or the digest of an erased user's id
+        detail TEXT  -- the changed attributes or an event's context as JSON, or the digest of an erased user's id
     );
     CREATE UNIQUE INDEX IF NOT EXISTS by_event_id ON entries (event_id) WHERE event_id IS NOT NULL;
     CREATE INDEX IF NOT EXISTS changes ON entries (kind, position) WHERE kind != 'event';
@@ -42,6 +43,7 @@ SCHEMA = """
 """
 RESTORE = "Stop the server, and run `shortlist restore BACKUP`."
 
+ENTRIES_AT_ONCE = 200_000
 EVENT_COLUMNS = (USER, ITEM, TIME, RATING, EVENT_TYPE, QUANTITY)
 RECORDED_COLUMNS = (*EVENT_COLUMNS, EVENT_ID, REQUEST_ID)
 
@@ -70,9 +72,9 @@ class Entries(NamedTuple):
     position: int  # of the last one
     rows: list[Any]
 
-    def events(self) -> pa.Table:
-        columns = list(zip(*self.rows, strict=True))[4:]
-        return pa.table(dict(zip(EVENT_COLUMNS, columns, strict=True)), schema=EVENT_SCHEMA)
+    def events(self, schema: pa.Schema = EVENT_SCHEMA) -> pa.Table:
+        _, _, contexts, _, *columns = zip(*self.rows, strict=True)
+        return pa.table(dict(zip(EVENT_COLUMNS, columns, strict=True)) | {CONTEXT: contexts}, schema=schema)
 
     def changes(self) -> list[Change]:
         return [
@@ -116,12 +118,12 @@ class Journal:
 
     def add_events(self, batches: Iterable[pa.Table]) -> list[Receipt]:
         """All or none. An event with a known id, or from before its user's erasure, is skipped."""
-        insert = f"""INSERT INTO entries (kind, {", ".join(RECORDED_COLUMNS)})
-                     VALUES ('event'{", ?" * len(RECORDED_COLUMNS)}) ON CONFLICT DO NOTHING"""
+        insert = f"""INSERT INTO entries (kind, {", ".join(RECORDED_COLUMNS)}, detail)
+                     VALUES ('event'{", ?" * len(RECORDED_COLUMNS)}, ?) ON CONFLICT DO NOTHING"""
         receipts = []
         with self._writing() as connection:
             for events in batches:
-                columns = [_plain(events, name) for name in RECORDED_COLUMNS]
+                columns = [_plain(events, name) for name in (*RECORDED_COLUMNS, CONTEXT)]
                 erased = _erased_at(connection, set(columns[0]))
                 rows = (row for row in zip(*columns, strict=True) if row[0] not in erased or row[2] > erased[row[0]])
                 added = connection.executemany(insert, rows).rowcount
@@ -170,12 +172,14 @@ class Journal:
                 after = run[-1][0]
                 yield Entries(kind, after, run)
 
-    def entries_to_apply(self, base: int, after: int, until: int, size: int) -> Iterator[Entries]:
-        """What takes the rows of a release that was trained up to `base` from the position `after` to `until`.
+    def entries_to_apply(self, basis: Basis, after: int, until: int, size: int) -> Iterator[Entries]:
+        """What takes the rows of a release with this basis from the position `after` to `until`.
 
-        Its Parquet holds the events and erasures up to `base`. Changes are made again, as format 1 left out the hidden.
+        Its Parquet holds the entries up to its own position. In format 1 it left out which items were hidden.
         """
-        yield from self.entries(after, base, size, ["item", "user"])
+        base = basis.journal_position
+        if basis.counts_every_event:
+            yield from self.entries(after, base, size, ["item", "user"])
         if after < base:
             yield Entries("event", base, [])
         yield from self.entries(max(after, base), until, size)

@@ -75,6 +75,7 @@ class Reader:
             if not changed and self.is_foreign(checkpoint):
                 raise EmptyStoreError("The online store follows another journal. It is being rebuilt; try again then.")
             catalogue = self.catalogue if changed else self.retrieval.empty_catalogue()
+            catalogue.views = self.catalogue.views  # their rows come from another store
             if checkpoint.item_count > catalogue.size:
                 catalogue.extend(self.change_log.item_ids(catalogue.size, checkpoint.item_count))
             if changed:

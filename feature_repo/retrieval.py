@@ -11,7 +11,10 @@ from feast.protos.feast.types.Value_pb2 import Value
 
 from shortlist.arrays import Array, Codes, Times
 from shortlist.catalogue import HALF_LIVES, NEVER, STATS, Catalogue, Trend
+from shortlist.clock import now
 from shortlist.columns import ITEM, STAMP
+from shortlist.feature_repo.custom.copy import SINCE
+from shortlist.feature_repo.custom.project import Rows
 from shortlist.feature_repo.store import Store
 from shortlist.feature_repo.stores.online import RowResponse
 from shortlist.feature_repo.stores.values import Columns, from_arrow, from_proto, rows_of
@@ -22,6 +25,7 @@ from shortlist.feature_repo.views.item_trend import item_trend
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE, Profile
 from shortlist.feature_repo.views.user_history import Histories, user_history
 from shortlist.feature_repo.views.user_stats import user_stats
+from shortlist.fields import CustomView
 from shortlist.query import History, User
 
 ONLINE_BATCH = 5000
@@ -32,7 +36,7 @@ class Retrieval:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.schema = store.schema
-        self._refs = {view: [f"{view}:{name}" for name in layout.features] for view, layout in store.layouts.items()}
+        self._refs = {view: [f"{view}:{name}" for name in layout.names] for view, layout in store.layouts.items()}
         self._further = [
             (view, name)
             for view in store.user_views
@@ -61,7 +65,10 @@ class Retrieval:
             ).to_arrow()
             return {
                 layout.view: layout.typed(
-                    {name: from_arrow(table[f"{layout.view}__{name}"]) for name in layout.features}
+                    {
+                        feature: from_arrow(table[f"{layout.view}__{name}"])
+                        for feature, name in zip(layout.features, layout.names, strict=True)
+                    }
                 )
                 for layout in layouts
             }
@@ -83,6 +90,18 @@ class Retrieval:
     def users(self, ids: list[str], moments: Times | int | None = None) -> list[User]:
         return self._to_users(self.fetch(self.store.user_views, ids, moments))
 
+    def custom(self, view: CustomView, ids: list[str], times: Times | int | None = None) -> Rows:
+        """As `fetch`, for a view of the user's. Its past is in the release's copy, and its present in their store."""
+        if times is None:
+            return self.store.project.online(view, ids)
+        found = self.fetch([view.name], ids, times)[view.name]
+        return Rows({field.name: field.column(found[field.name]) for field in view.fields}, found[SINCE])
+
+    def latest_copied(self, view: CustomView, ids: list[str]) -> Rows:
+        """Each id's last row in the release's copy, however old."""
+        newest = dict(zip(*self.changes(view.name, NEVER // 2**8, now()), strict=True))
+        return self.custom(view, ids, np.array([newest.get(entity, 0) for entity in ids], np.int64))
+
     def visitor(self, history: History, catalogue: Catalogue) -> User:
         """Someone whom no store knows. The views' own functions say what it would hold for these events."""
         views = dict(self._nobody)
@@ -102,7 +121,9 @@ class Retrieval:
         return _to_trend(self.fetch([item_trend.name], ids, moments)[item_trend.name])
 
     def empty_catalogue(self) -> Catalogue:
-        return Catalogue(self.schema.items, pq.read_table(self.store.release.index_file)[ITEM].to_pylist())
+        return Catalogue(
+            self.schema.items, pq.read_table(self.store.release.index_file)[ITEM].to_pylist(), self.schema.item_views
+        )
 
     def load_items(
         self, catalogue: Catalogue, codes: Codes | None = None, moment: int | None = None, view: str | None = None
@@ -143,10 +164,18 @@ class Retrieval:
                 genre_shares=shares[at] if len(shares[at]) else np.zeros(genre_count, np.float32),
                 values=np.array(attributes.values_of(profile), np.float32),
                 terms=np.array(attributes.known_terms_of(profile), np.int32),
-                features={f"{view}:{name}": views[view][name][at] for view, name in self._further},
+                features={f"{view}:{name}": views[view][name][at] for view, name in self._further}
+                | self.schema.blank_user_features,
             )
             for at, (history, profile) in enumerate(rows)
         ]
+
+
+def add_custom_rows(users: list[User], view: CustomView, rows: Rows, times: Times | int) -> None:
+    """Gives each user their row of a custom view, unless it has outlived its TTL by the time of their request."""
+    for at in np.flatnonzero(view.expiries(rows.stamps) >= times).tolist():
+        cells = {view.ref(field): rows.columns[field.name][at] for field in view.fields}
+        users[at] = users[at]._replace(features={**users[at].features, **cells})
 
 
 def _to_histories(columns: Columns) -> list[History]:

@@ -57,9 +57,7 @@ class Writer:
         self.fill_if_empty()
         self.post_bulletin()
         checkpoint, journal, size = self.reader.follow(), self.journal, self._store.backend.batch_size
-        for entries in journal.entries_to_apply(
-            self._basis.journal_position, checkpoint.position, journal.position(), size
-        ):
+        for entries in journal.entries_to_apply(self._basis, checkpoint.position, journal.position(), size):
             checkpoint = self._apply(checkpoint, entries)
         if not checkpoint.whole or checkpoint.journal != journal.identity:
             whole = {"whole": True, "journal": journal.identity, "stamp": checkpoint.stamp + 1}

@@ -113,6 +113,8 @@ def _put_back(source: Workspace, home: Workspace) -> Path | None:
     ready.rename(home.journal_file)
     if source.served_lists_file.exists():
         copy_database(source.served_lists_file, home.served_lists_file)
+    if source.custom_rows_file.exists():
+        copy_database(source.custom_rows_file, home.custom_rows_file)
     home.pointer_file.unlink(missing_ok=True)
     home.set_promotions(source.promotions())
     for release in home.releases():
@@ -158,6 +160,8 @@ def _copy_databases(home: Workspace, target: Workspace) -> None:
     copy_database(home.journal_file, target.journal_file)
     if home.served_lists_file.exists():
         copy_database(home.served_lists_file, target.served_lists_file)
+    if home.custom_rows_file.exists():  # what was pushed is nowhere else
+        copy_database(home.custom_rows_file, target.custom_rows_file)
 
 
 def _users_files(workspace: Workspace) -> list[Path]:

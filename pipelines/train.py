@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pyarrow.dataset as ds
 from lightgbm import Booster
 
 from shortlist.config import Config, load_config
+from shortlist.errors import StoreError
 from shortlist.feature_repo.journal import Journal
+from shortlist.feature_repo.reader import Reader
 from shortlist.feature_repo.views import definitions
 from shortlist.feature_repo.writer import Writer
 from shortlist.funnel import Funnel
@@ -24,12 +27,14 @@ from shortlist.pipelines.fit.tune import tune_recall
 from shortlist.pipelines.prepare.prepare import Prepared, prepare, training_lock
 from shortlist.pipelines.report.page import write_report
 from shortlist.pipelines.run import Run
-from shortlist.progress import Stages
+from shortlist.progress import Stages, say
 from shortlist.recall.itemcf import ItemCF
 from shortlist.release import Release
 from shortlist.report import Report
 from shortlist.serving.promotion import objections_to, promote, prune
 from shortlist.workspace import WRITE_LOCK, Workspace
+
+SAMPLED_IDS = 200
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ def train(workspace: str | Path = ".", settings: Mapping[str, Any] | None = None
         found = [] if force else objections_to(home, prepared.release)
         if not found:
             promote(home, prepared.release, force=True, writer=writer)
+        home.mark_prepared(home.require_served())
         prune(home, config.serving.keep_releases)
         return Trained(prepared.release, found)
 
@@ -88,10 +94,22 @@ def build(prepared: Prepared, served: Release | None, stage: Stages) -> Writer:
         writer = Writer(release, config.store, Journal(Workspace.of(release)))
         writer.fill_if_empty()
         writer.reader.follow()
+        _warn_of_empty_views(writer.reader)
     with Workspace.of(release).lock(WRITE_LOCK):  # an erasure finds the release sealed, or yet to read the journal
         writer.apply_journal()
         release.seal(definitions(run.schema), stage.seconds)
     return writer
+
+
+def _warn_of_empty_views(reader: Reader) -> None:
+    """Another project's online store is not ours to fill."""
+    for view in reader.store.schema.views:
+        ids = ds.dataset(reader.release.features / view.name).head(SAMPLED_IDS).column(0).to_pylist()
+        try:
+            if not reader.retrieval.custom(view, ids).stamps.any():
+                say(f"  The view {view.name} has no online values yet. Run `feast materialize` in its project.")
+        except StoreError as error:
+            say(f"  {error}")
 
 
 def fit_model(run: Run, config: Config, train_rows: Examples, valid_rows: Examples) -> tuple[Model, Fitted]:

@@ -61,6 +61,7 @@ class Answer(list[Recommendation]):
         self.release = release
         self.source = source  # "popular" for an unknown user, "fallback" while the online store is down
         self.trace = trace
+        self.degraded: list[str] = []  # the custom views whose store is down
         self.request_id = new_request_id()
 
     def as_dict(self) -> dict[str, Any]:
@@ -69,7 +70,13 @@ class Answer(list[Recommendation]):
             | ({"explanation": asdict(explanation)} if explanation else {})
             for item_id, score, title, explanation in self
         ]
-        reply = {"release": self.release, "request_id": self.request_id, "source": self.source, "items": items}
+        reply: dict[str, Any] = {
+            "release": self.release,
+            "request_id": self.request_id,
+            "source": self.source,
+            "items": items,
+        }
+        reply |= {"degraded": self.degraded} if self.degraded else {}
         return reply | {"trace": asdict(self.trace)} if self.trace else reply
 
 

@@ -91,7 +91,7 @@ def _ruled_out(funnel: Funnel, query: Query, blocklist: Sequence[str]) -> list[R
     everything = catalogue.available | catalogue.hidden
     everything[UNKNOWN_ITEM] = False
     leaders = funnel.recall([replace(query, allowed=everything, memo={})])[0].items[:MENTIONS]
-    fits_filters, removed = passing(catalogue, query.request.filters), []
+    fits_filters, removed = passing(catalogue, query.request.filters, query.real_time), []
     for item in leaders[~query.allowed[leaders]].tolist():
         name = catalogue.ids[item]
         broken: dict[Any, bool] = {

@@ -10,21 +10,23 @@ import numpy as np
 
 from shortlist.arrays import SECOND, Array, Codes, Mask
 from shortlist.catalogue import UNKNOWN_ITEM, Catalogue
+from shortlist.clock import Clock
 from shortlist.config import Config
 from shortlist.config.operations import RulesConfig
 from shortlist.errors import StoreError, UnknownItemError
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.reader import Reader
 from shortlist.feature_repo.writer import Writer
-from shortlist.funnel import AT_ONCE, Laps, joined, make_query
+from shortlist.funnel import AT_ONCE, Laps, joined, make_query, real_time_of
 from shortlist.query import History, Query, User
 from shortlist.recall.itemcf import ItemCF
 from shortlist.recall.registry import load_route
 from shortlist.recall.route import Route
 from shortlist.release import Release
-from shortlist.request import Request, ScoreRequest, SimilarRequest
+from shortlist.request import Request, ScoreRequest, SimilarRequest, check_context
 from shortlist.rules.filters import Condition, passing
 from shortlist.serving.answers import Answer, Recommendation, Source
+from shortlist.serving.custom_views import CustomViews
 from shortlist.serving.explain import add_explanations, trace
 from shortlist.serving.health import StoreHealth
 from shortlist.serving.promotion import checked_funnel
@@ -51,6 +53,7 @@ class LoadedRelease:
         self.reader = self.writer.reader if self.writer else Reader(release, settings.store, None)
         self.set_rules(settings.rules)
         self.health = StoreHealth(self.reader, self.writer, settings.store)
+        self.custom_views, self._context = CustomViews(self.reader), self.funnel.model.schema.context
 
     @property
     def catalogue(self) -> Catalogue:
@@ -65,6 +68,9 @@ class LoadedRelease:
 
     def answer(self, request: Request, laps: Laps | None = None) -> Answer:
         """`laps`, if given, gains the seconds that each stage took."""
+        if request.context:
+            check_context(self._context, request.context)
+        self.custom_views.keep_fresh()
         if isinstance(request, ScoreRequest):
             return self._score(request, laps)
         return self._similar(request) if isinstance(request, SimilarRequest) else self._recommend(request, laps)
@@ -74,6 +80,8 @@ class LoadedRelease:
         with self.reader.lock:
             self.health.sync()
             users = self.reader.users(user_ids)  # first, since it may bring new items in
+            self.custom_views.add_to(users, user_ids, self._real_time(request))
+            self.custom_views.require_all()
             ids, lists = self.catalogue.ids, list[tuple[Codes, Array]]()
             for start in range(0, len(users), AT_ONCE):
                 queries = [self.query(request, user) for user in users[start : start + AT_ONCE]]
@@ -114,8 +122,15 @@ class LoadedRelease:
     def query(self, request: Request, user: User | None = None) -> Query:
         """With the rules applied; by default, for the visitor whose history the request has. Hold the reader's lock."""
         user = user or self._visitor(request.history or ())
-        clock = self.reader.checkpoint.clock if self.reader.checkpoint else None
-        return make_query(self.config, request, user, self.catalogue, self._allowed(request), clock)
+        allowed = self._allowed(request)
+        return make_query(self.config, request, user, self.catalogue, allowed, self._clock, self._context)
+
+    @property
+    def _clock(self) -> Clock | None:
+        return self.reader.checkpoint.clock if self.reader.checkpoint else None
+
+    def _real_time(self, request: Request) -> int:
+        return real_time_of(request, self.catalogue, self._clock)
 
     def _recommend(self, request: Request, laps: Laps | None) -> Answer:
         offset = request.offset
@@ -163,11 +178,13 @@ class LoadedRelease:
         start = perf_counter()
         try:
             self.health.sync(has_fallback=True)
-            user = None if request.user_id is None else self.reader.users([request.user_id])[0]
+            ids = [] if request.user_id is None else [request.user_id]
+            users = self.reader.users(ids) if ids else []
         except StoreError as error:
             self.health.failed(error)
             return None
-        query = self.query(request, user)
+        self.custom_views.add_to(users, ids, self._real_time(request))
+        query = self.query(request, *users)
         if laps:
             laps.lookup += perf_counter() - start
         return query
@@ -186,8 +203,9 @@ class LoadedRelease:
         if request.filters or self.blocklist:
             if self._masks_hold_for != (catalogue, catalogue.profile_version) or len(self._masks) > CACHED_FILTERS:
                 self._masks, self._masks_hold_for = {}, (catalogue, catalogue.profile_version)
-            if (key := tuple(request.filters.items())) not in self._masks:
-                self._masks[key] = passing(catalogue, request.filters)
+            is_live = request.filters.keys() - catalogue.attributes.columns  # a custom view's values move, and expire
+            if (key := tuple(request.filters.items())) not in self._masks or is_live:
+                self._masks[key] = passing(catalogue, request.filters, self._real_time(request))
                 self._masks[key][catalogue.codes_of(self.blocklist)] = False
             mask = self._masks[key]
         if excluded := request.exclude + self.reader.newly_hidden():
@@ -210,7 +228,9 @@ class LoadedRelease:
         titles = map(catalogue.titles.__getitem__, codes)
         rows = zip(ids or map(catalogue.ids.__getitem__, codes), scores.tolist(), titles, repeat(None))
         entries = [tuple.__new__(Recommendation, row) for row in rows]  # twice as fast as calling the class
-        return Answer(entries, self.release.id, source)
+        answer = Answer(entries, self.release.id, source)
+        answer.degraded += self.custom_views.outages
+        return answer
 
 
 def _source_of(query: Query) -> Source:

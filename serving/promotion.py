@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 
 from shortlist.config import load_config
 from shortlist.errors import OutdatedError, ReleaseError
+from shortlist.feature_repo.custom.declarations import changes_since
 from shortlist.feature_repo.erasure import discard
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.views import definitions
@@ -29,10 +30,23 @@ def is_sound(release: Release) -> bool:
     return True
 
 
+def check_fingerprint(release: Release) -> None:
+    """That of the release's own files, and that its custom views are still declared as they were."""
+    release.check_fingerprint(definitions(release.schema))
+    if (views := release.schema.views) and (
+        changes := changes_since(views, Workspace.of(release).root, release.config)
+    ):
+        raise ReleaseError(
+            f"Release {release.id} does not match its fingerprint: {changes[0]}. Declare that as it was, or retrain "
+            "with `shortlist train`."
+        )
+
+
 def checked_funnel(release: Release) -> Funnel:
-    release.check_fingerprint(views := definitions(release.schema))
+    check_fingerprint(release)
     release.check_files()
-    for view in views["views"]:  # erasures rewrite these, so they have no checksum
+    for view in [*definitions(release.schema)["views"], *(view.name for view in release.schema.views)]:
+        # Erasures rewrite these, so they have no checksum.
         for path in list((release.features / view).glob("*.parquet")) or [release.features / view]:
             try:
                 pq.read_metadata(path)
@@ -77,6 +91,7 @@ def _switch(workspace: Workspace, release: Release, before: list[str], writer: W
     settings = load_config(workspace.root).store
     if settings.role == "reader":
         workspace.set_promotions([*before, release.id])
+        workspace.mark_prepared(release)
         return
     writer = writer or Writer(release, settings, Journal(workspace))
     writer.fill_if_empty()
@@ -84,6 +99,7 @@ def _switch(workspace: Workspace, release: Release, before: list[str], writer: W
     with workspace.lock(WRITE_LOCK):
         writer.apply_journal()
         workspace.set_promotions([*before, release.id])
+        workspace.mark_prepared(release)
 
 
 def prune(workspace: Workspace, keep: int) -> list[Release]:

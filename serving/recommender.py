@@ -76,6 +76,7 @@ class Recommender:
         *,
         timestamp: When | None = None,
         history: Sequence[Id] | None = None,
+        context: Mapping[str, Any] | None = None,
         offset: int = 0,
         exclude: Sequence[Id] = (),
         filters: Filters | None = None,
@@ -88,36 +89,38 @@ class Recommender:
             k: How many items.
             timestamp: When the request is made; by default, at the newest event.
             history: In place of `user_id`, the items that a visitor has just touched, oldest first.
+            context: Any of the fields of `events.context`, as in `{"device": "phone"}`.
             offset: How many of the best items to skip, for a later page.
             exclude: Items to leave out.
             filters: Conditions by item attribute, as in `{"genres": {"any_of": ["Drama"]}}`.
             explain: Whether to add each item's reasons, and a trace of the funnel.
         """
         rules = {"exclude": exclude, "filters": filters}
-        someone = {"user_id": user_id, "history": history, "timestamp": timestamp}
+        someone = {"user_id": user_id, "history": history, "timestamp": timestamp, "context": context}
         return self.answer(Request.of(k=k, offset=offset, explain=explain, **someone, **rules))
 
     def score(
         self,
         user_id: Id | None,
-        items: Sequence[Id],
+        items: Sequence[Id | dict[str, Any]],
         *,
         timestamp: When | None = None,
         history: Sequence[Id] | None = None,
+        context: Mapping[str, Any] | None = None,
         explain: bool = False,
     ) -> Answer:
         """Ranks the caller's own candidates, seen and unknown ones too. Only hidden and blocked items are left out.
 
         Args:
             user_id: Whom they are ranked for, or None for a visitor.
-            items: The candidates.
+            items: The candidates: each an id, or a dict with `item_id` and its fields of the context.
             timestamp: When the request is made; by default, at the newest event.
             history: The items that a visitor has just touched, oldest first.
+            context: Any of the fields of `events.context` that describe the whole request.
             explain: Whether to add each item's reasons.
         """
-        return self.answer(
-            ScoreRequest.of(user_id=user_id, items=items, timestamp=timestamp, history=history, explain=explain)
-        )
+        someone = {"user_id": user_id, "history": history, "timestamp": timestamp, "context": context}
+        return self.answer(ScoreRequest.of(items=items, explain=explain, **someone))
 
     def similar(
         self, item_id: Id, k: int = 10, *, exclude: Sequence[Id] = (), filters: Filters | None = None
@@ -210,19 +213,21 @@ class Recommender:
         """
         return self.update_items([{ITEM: id_text(item), "hidden": False} for item in item_ids])
 
-    def erase(self, user_id: Id) -> None:
+    def erase(self, user_id: Id) -> list[str]:
         """Removes a user from the journal and from every release, and keeps their past out of later training.
+
+        Returns the places where your custom views may still hold the user, and which only you can reach.
 
         Args:
             user_id: The user, known or not.
         """
         user = id_text(user_id)
 
-        def erase(writer: Writer) -> None:
+        def erase(writer: Writer) -> list[str]:
             self._served.forget(user)
-            erase_everywhere(self.workspace, writer.journal, self.manager.settings.store, {digest(user): now()})
+            return erase_everywhere(self.workspace, writer.journal, self.manager.settings.store, {digest(user): now()})
 
-        self.manager.current.write(erase, self._patience, is_repeatable=True)
+        return self.manager.current.write(erase, self._patience, is_repeatable=True)
 
     def _change(self, kind: Literal["item", "user"], source: Any) -> int:
         loaded = self.manager.current

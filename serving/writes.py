@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.clock import now
-from shortlist.columns import EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, TITLE, USER
+from shortlist.columns import CONTEXT, EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, TITLE, USER
 from shortlist.config import Config
 from shortlist.config.inputs import AttributesConfig, EventsConfig
 from shortlist.errors import InputError
@@ -19,7 +19,7 @@ from shortlist.feature_repo.store import Store
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE
 from shortlist.io.attributes import HIDDEN, attribute_fields, clean_attributes
 from shortlist.io.events import clean_events
-from shortlist.io.names import find_column, listing, name_key, quoted
+from shortlist.io.names import find_column, listing, name_key, quoted, slugs
 from shortlist.io.tables import to_arrow
 
 MAX_VALUES = 256  # in one attribute: every item pays in memory for the one that has most
@@ -51,8 +51,9 @@ def ignored_columns(table: pa.Table, config: EventsConfig) -> tuple[str, ...]:
     """The columns that no event keeps. One that looks meant for a field that its row lacks is an error."""
     users_names = {USER: config.user, ITEM: config.item, TIME: config.time, RATING: config.rating}
     users_names |= {EVENT_TYPE: config.type, QUANTITY: config.quantity}
+    users_names |= {f"{CONTEXT}.{key}": name for name, key in slugs(config.context).items()}
     names = table.column_names
-    read = {field: find_column(names, name, field) for field, name in users_names.items()}
+    read = {field: find_column(names, name, field.rpartition(".")[2]) for field, name in users_names.items()}
     read |= {field: field if field in names else None for field in (EVENT_ID, REQUEST_ID)}
     kept = {*read.values(), find_column(names, config.time_of_day)}
     ignored = tuple(name for name in names if name not in kept)
@@ -62,7 +63,7 @@ def ignored_columns(table: pa.Table, config: EventsConfig) -> tuple[str, ...]:
             column = read[spellings[close]]
             lacking = pc.is_null(table[column]) if column else True
             if pc.any(pc.and_(pc.is_valid(table[name]), lacking)).as_py():
-                meant = quoted(column or spellings[close])
+                meant = quoted(column or spellings[close].rpartition(".")[2])
                 raise InputError(f"Events have no field {quoted(name)}. Did you mean {meant}? Rename it or drop it.")
     return ignored
 

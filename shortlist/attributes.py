@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from shortlist.arrays import Codes
 from shortlist.columns import TITLE
+from shortlist.fields import CustomView, Field
 
 MAX_GENRES = 64  # an item's genres fit in one integer
 MAX_RANKER_CATEGORIES = 64  # rarer categories are missing values to the ranker, which would only memorise them
@@ -35,14 +36,24 @@ class Attributes(BaseModel):
     title_words: list[str] = []
     genre_column: str | None = None  # empty for none. A release of format 1 names none, and means its first column
     listed_only: bool = False  # an id that the table lacks is not on offer, whatever events it has
+    filter_only: list[str] = []  # columns that no route and no ranker reads. Their vocabulary is empty
 
     @property
     def columns(self) -> list[str]:
         return [*self.multi_valued, *self.categories, *self.numbers]
 
-    @property
+    @cached_property
     def value_names(self) -> list[str]:
-        return [*self.numbers, *self.categories]
+        """The ranker's values come first."""
+        return [*self.ranked_values, *(column for column in self.numbers if column in self.filter_only)]
+
+    @cached_property
+    def ranked_numbers(self) -> list[str]:
+        return [column for column in self.numbers if column not in self.filter_only]
+
+    @cached_property
+    def ranked_values(self) -> list[str]:
+        return [*self.ranked_numbers, *self._category_codes]
 
     @cached_property
     def genres(self) -> list[str]:
@@ -58,7 +69,7 @@ class Attributes(BaseModel):
     @cached_property
     def term_codes(self) -> dict[Term, int]:
         terms: list[Term] = [(column, value) for column, values in self._words.items() for value in values]
-        terms += [(column, bucket) for column, edges in self.numbers.items() for bucket in range(len(edges) + 1)]
+        terms += [(column, bucket) for column in self.ranked_numbers for bucket in range(len(self.numbers[column]) + 1)]
         terms += [(TITLE, word) for word in self.title_words]
         return {term: code for code, term in enumerate(terms)}
 
@@ -67,18 +78,20 @@ class Attributes(BaseModel):
         return {
             column: {value: float(code) for code, value in enumerate(values[:MAX_RANKER_CATEGORIES])}
             for column, values in self.categories.items()
+            if column not in self.filter_only
         }
 
     def values_of(self, row: Mapping[str, Any]) -> list[float]:
-        numbers = [math.nan if row[column] is None else row[column] for column in self.numbers]
-        return numbers + [codes.get(row[column], math.nan) for column, codes in self._category_codes.items()]
+        values = {column: math.nan if row[column] is None else row[column] for column in self.numbers}
+        values |= {column: codes.get(row[column], math.nan) for column, codes in self._category_codes.items()}
+        return [values[column] for column in self.value_names]
 
     def terms_of(self, row: Mapping[str, Any]) -> list[Term]:
         terms: list[Term] = [(column, value) for column in self.multi_valued for value in row[column] or ()]
         terms += [(column, row[column]) for column in self.categories if row[column] is not None]
-        for column, edges in self.numbers.items():
+        for column in self.ranked_numbers:
             if row[column] is not None and not math.isnan(row[column]):
-                terms.append((column, bisect_right(edges, row[column])))
+                terms.append((column, bisect_right(self.numbers[column], row[column])))
         if self.title_words and row[TITLE]:
             terms += [(TITLE, word) for word in words_of(row[TITLE]) if (TITLE, word) in self.term_codes]
         return list(dict.fromkeys(terms))
@@ -91,6 +104,31 @@ class Attributes(BaseModel):
 class Schema(BaseModel):
     items: Attributes = Attributes()
     users: Attributes = Attributes()
+    views: list[CustomView] = []
+    are_views_in_workspace: bool = False  # or else they are declared in another Feast project
+    context: list[Field] = []
+    has_request_times: bool = False
+
+    @cached_property
+    def item_views(self) -> list[CustomView]:
+        return [view for view in self.views if view.entity == "item"]
+
+    @cached_property
+    def user_views(self) -> list[CustomView]:
+        return [view for view in self.views if view.entity == "user"]
+
+    @property
+    def has_item_flags(self) -> bool:
+        return any(field.kind == "flag" for view in self.item_views for field in view.fields)
+
+    @property
+    def context_term_count(self) -> int:
+        return sum(field.term_count for field in self.context)
+
+    @cached_property
+    def blank_user_features(self) -> dict[str, Any]:
+        """What the custom views hold of someone whom they do not know."""
+        return {view.ref(field): field.column([None])[0] for view in self.user_views for field in view.fields}
 
 
 def words_of(title: str) -> list[str]:

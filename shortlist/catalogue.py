@@ -8,6 +8,7 @@ import numpy as np
 
 from shortlist.arrays import DAY, Array, Codes, Mask, Times
 from shortlist.attributes import Attributes, Term, genre_bits, padded
+from shortlist.fields import CustomView, ItemRows
 from shortlist.kernels import kernel
 
 UNKNOWN_ITEM = 0  # the blank row that stands for any id outside the index
@@ -57,8 +58,9 @@ class Catalogue:
     hidden: Mask
     available: Mask
 
-    def __init__(self, attributes: Attributes, ids: Sequence[str]) -> None:
+    def __init__(self, attributes: Attributes, ids: Sequence[str], views: Sequence[CustomView] = ()) -> None:
         self.attributes = attributes
+        self.views = {view.name: ItemRows(view) for view in views}
         self.term_count = len(attributes.term_codes)
         self.term_codes = dict(attributes.term_codes)  # also takes in values that no model knows, for filters
         self.ids: list[str] = []

@@ -9,6 +9,7 @@ QUANTITY = "quantity"
 WEIGHT = "weight"  # above zero for a positive; zero for an event that only counts as seen
 EVENT_ID = "event_id"
 REQUEST_ID = "request_id"
+CONTEXT = "context"  # an event's values of the columns in `events.context`, as one JSON object
 
 TITLE = "title"
 KNOWN_FROM = "known_from"  # when attributes taken from event rows first appeared; null for rows of a table
@@ -23,4 +24,5 @@ SCORE = "score"
 EVENTS, ITEMS, USERS = "events.parquet", "items.parquet", "users.parquet"
 RECORDED = "recorded.parquet"  # the journal's events that the export lacks
 ITEM_CHANGES, USER_CHANGES = "item_changes.parquet", "user_changes.parquet"  # from the journal
+ITEM_HISTORY, USER_HISTORY = "item_history.parquet", "user_history.parquet"  # from the user's files, by time
 SET_ASIDE = "set_aside.csv"

@@ -15,6 +15,7 @@ from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask
 from shortlist.catalogue import EVENT_COUNT, NEVER, Catalogue
 from shortlist.clock import Clock
 from shortlist.config import Config
+from shortlist.fields import Field, context_terms
 from shortlist.model import Model
 from shortlist.query import Query, User, recent_positives
 from shortlist.ranking.matrix import Assembler
@@ -164,6 +165,7 @@ def make_query(
     catalogue: Catalogue,
     allowed: Mask | None = None,
     clock: Clock | None = None,
+    context: Sequence[Field] = (),
 ) -> Query:
     """A request with its features. Items that the user has seen are ruled out unless repeats are on.
 
@@ -174,8 +176,9 @@ def make_query(
         catalogue: Those of the items.
         allowed: What the rules leave of the catalogue; by default, all that is on offer.
         clock: Turns the request's time into that of the features. A replayed request's is that already.
+        context: The fields that the request's context may have.
     """
-    time = request.timestamp
+    time, real_time = request.timestamp, real_time_of(request, catalogue, clock)
     if clock and time is not None:
         time = int(clock.reading(np.array([time]))[0])
     allowed = catalogue.available.copy() if allowed is None else catalogue.available & allowed
@@ -185,7 +188,18 @@ def make_query(
         time = None if user.last_time == NEVER else user.last_time
     together = config.split.ties_together
     now = catalogue.newest if time is None else time
-    return Query(user, recent_positives(user.history, together), catalogue, now, allowed, {}, together, request)
+    query = Query(
+        user, recent_positives(user.history, together), catalogue, now, allowed, {}, together, request, real_time
+    )
+    if request.context:
+        query.context_terms = np.array(context_terms(context, request.context), np.int32)
+    return query
+
+
+def real_time_of(request: Request, catalogue: Catalogue, clock: Clock | None) -> int:
+    if request.timestamp is not None:
+        return request.timestamp
+    return clock.newest if clock else catalogue.newest
 
 
 def arrange(scores: Array, genres: Array, count: int, variety: Variety) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import HOUR, Array, Codes, Floats, Mask, Times
+from shortlist.arrays import HOUR, NO_ITEMS, Array, Codes, Floats, Mask, Times
 from shortlist.catalogue import Catalogue
 from shortlist.kernels import kernel
 from shortlist.request import Request
@@ -38,7 +38,7 @@ class User(NamedTuple):
     genre_shares: Floats
     values: Floats  # the profile's numbers, then its category codes
     terms: Codes  # the profile's terms
-    features: Mapping[str, Any] = {}  # those of any further view, by `view:field`
+    features: Mapping[str, Any] = {}  # those of custom views and of any further one, by `view:field`
 
     def without_profile(self) -> "User":
         return self._replace(values=np.full_like(self.values, np.nan), terms=self.terms[:0])
@@ -63,7 +63,16 @@ class Query:
     allowed: Mask  # over the catalogue: what this request may be given
     memo: dict[str, Any] = field(default_factory=dict)  # what a route keeps between nominating and describing
     ties_together: bool = True
-    request: Request = field(default_factory=Request)  # what was asked
+    request: Request = field(default_factory=Request)  # what was asked, with its `context`
+    real_time: int = 0  # of the request. `now` is the same moment on the clock by which features age
+    context_terms: Codes = field(default_factory=NO_ITEMS.copy)
+
+    def item_feature(self, ref: str, items: Codes) -> Array:
+        """The items' values of a custom view's field, such as "prices:price", as `Field.column` types them."""
+        view, _, name = ref.partition(":")
+        stored = self.catalogue.views[view]
+        values: Array = stored.columns[name][stored.places(items, self.real_time)]
+        return values
 
     @property
     def starts_visit(self) -> bool:

@@ -91,6 +91,11 @@ class Release:
         return self.folder / "plugins"
 
     @property
+    def custom_views_file(self) -> Path:
+        """The declarations of the user's custom views, as a Feast registry."""
+        return self.folder / "custom_views.pb"
+
+    @property
     def model_file(self) -> Path:
         return self.folder / "ranker.txt"
 

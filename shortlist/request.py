@@ -1,6 +1,6 @@
 """What a caller asks for. It is checked here, once, whether it comes from Python or over HTTP."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Self
 
@@ -9,8 +9,11 @@ import pyarrow as pa
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from shortlist import clock
-from shortlist.columns import TIME
+from shortlist.columns import ITEM, TIME
+from shortlist.config import suggestion
+from shortlist.config.inputs import MAX_CONTEXT
 from shortlist.errors import InputError
+from shortlist.fields import Field as ContextField
 from shortlist.io.ids import id_text
 from shortlist.io.names import printable, quoted, slug
 from shortlist.io.tables import to_arrow
@@ -19,6 +22,7 @@ from shortlist.rules.filters import Condition
 
 MAX_K, MAX_OFFSET, MAX_EXPLAINED = 1000, 5000, 100
 MAX_HISTORY, MAX_CANDIDATES, MAX_EXCLUDED, MAX_FILTERS = 1000, 2000, 10_000, 20
+MAX_CONTEXT_LENGTH = 200  # characters in one value
 FILTER_HINT = 'Write each as in {"genres": {"any_of": ["Drama"]}}, with any_of, all_of, none_of, at_least or at_most'
 _UNION_BRANCHES = ("str", "int", "float", "bool", "list[")  # pydantic puts these into a fault's place
 
@@ -45,9 +49,30 @@ def _microseconds(timestamp: Any) -> int:
     return int(time)
 
 
+def _context_value(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is not None and not isinstance(value, str | int | float):
+        raise ValueError("give text, a number, true or false")
+    if (isinstance(value, int) and abs(value) > 2**63) or len(str(value)) > MAX_CONTEXT_LENGTH:
+        raise ValueError(f"give at most {MAX_CONTEXT_LENGTH} characters, or a 64-bit number")
+    return value
+
+
+def _context_entry(entry: Any) -> Any:
+    """One value for the request, or one for each of some items."""
+    if not isinstance(entry, Mapping):
+        return _context_value(entry)
+    if len(entry) > MAX_CANDIDATES:
+        raise ValueError(f"give values for at most {MAX_CANDIDATES:,} items")
+    return {_id(item): _context_value(value) for item, value in entry.items()}
+
+
 Id = Annotated[str, BeforeValidator(_id, json_schema_input_type=str | float)]
+Candidate = Annotated[str, BeforeValidator(_id, json_schema_input_type=str | float | dict[str, Any])]
 Microseconds = Annotated[int, BeforeValidator(_microseconds, json_schema_input_type=str | float)]
 Attribute = Annotated[str, AfterValidator(lambda name: slug(printable(name)))]
+Scalar = str | float | bool | None
+ContextEntry = Annotated[Any, BeforeValidator(_context_entry, json_schema_input_type=Scalar | dict[str, Scalar])]
 Count = Annotated[int, Field(strict=True, ge=1, le=MAX_K), BeforeValidator(_plain_number)]
 Offset = Annotated[int, Field(strict=True, ge=0, le=MAX_OFFSET), BeforeValidator(_plain_number)]
 
@@ -70,6 +95,11 @@ class Request(BaseModel):
     )
     timestamp: Microseconds | None = Field(
         default=None, description="ISO 8601 or epoch time. By default, the newest event's."
+    )
+    context: dict[Attribute, ContextEntry] = Field(
+        default_factory=dict,
+        max_length=MAX_CONTEXT,
+        description="Any of the fields of `events.context`. One that describes an item takes a value for each item id.",
     )
     k: Count = 10
     offset: Offset = 0
@@ -109,7 +139,29 @@ class ScoreRequest(Request):
     unused = frozenset({"k", "offset", "exclude", "filters"})
     example: ClassVar[dict[str, Any]] = {"user_id": "42", "items": ["50", "181"]}
 
-    items: list[Id] = Field(max_length=MAX_CANDIDATES)
+    items: list[Candidate] = Field(
+        max_length=MAX_CANDIDATES,
+        description="Each is an id, or an object with `item_id` and its fields of the context.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _move_values_to_the_context(cls, body: Any) -> Any:
+        items = body.get("items") if isinstance(body, dict) else None
+        if not isinstance(items, list | tuple) or len(items) > MAX_CANDIDATES or dict not in map(type, items):
+            return body
+        values: dict[str, dict[str, Any]] = {}
+        for at, entry in enumerate(items):
+            if isinstance(entry, dict):
+                if ITEM not in entry:
+                    raise InputError(f"`items.{at}` has no `{ITEM}`. Give it one.")
+                for name in entry.keys() - {ITEM}:
+                    values.setdefault(name, {})[id_text(entry[ITEM])] = entry[name]
+        context = body.get("context", {})
+        if isinstance(context, Mapping) and (twice := values.keys() & context.keys()):
+            raise InputError(f"{quoted(min(twice))} stands in `context` and in `items`. Give it in one place.")
+        ids = [entry[ITEM] if isinstance(entry, dict) else entry for entry in items]
+        return body | {"items": ids, "context": {**context, **values} if isinstance(context, Mapping) else context}
 
     @property
     def size(self) -> int:
@@ -119,10 +171,23 @@ class ScoreRequest(Request):
 class SimilarRequest(Request):
     """The items most like one item."""
 
-    unused = frozenset({"user_id", "history", "timestamp", "offset", "explain"})
+    unused = frozenset({"user_id", "history", "timestamp", "context", "offset", "explain"})
     example: ClassVar[dict[str, Any]] = {"item_id": "50", "k": 10}
 
     item_id: Id
+
+
+def check_context(declared: Sequence[ContextField], context: Mapping[str, Any]) -> None:
+    """A request may leave any field out, but may not bring one that the release has never heard of."""
+    known = {field.name: field for field in declared}
+    for name, entry in context.items():
+        if name not in known:
+            hint = suggestion(name, known) if known else "List it under `events.context` in shortlist.toml, and train."
+            raise InputError(f"`context.{name}`: this release has no such field. {hint}")
+        if entry is not None and known[name].per_item != isinstance(entry, dict):
+            as_mapping = 'describes an item, so give it for each, as in {"ITEM_ID": VALUE} or in the items of `score`'
+            fault = as_mapping if known[name].per_item else "describes the request, so give one value under `context`"
+            raise InputError(f"`context.{name}` {fault}.")
 
 
 def describe_fault(fault: Mapping[str, Any]) -> str:

@@ -19,6 +19,7 @@ from shortlist.arrays import DAY, HOUR, NO_ITEMS, Array, Codes, Floats, Mask, of
 from shortlist.attributes import Attributes, Schema, padded
 from shortlist.catalogue import HALF_LIVES, NEVER, UNKNOWN_ITEM, Catalogue, Trend
 from shortlist.config.model import Options, RecallConfig
+from shortlist.fields import CustomView, Field, context_terms
 from shortlist.files import load_arrays, save_arrays
 from shortlist.query import History, Query, User, recent_positives
 from shortlist.ranking.group import FeatureGroup
@@ -26,6 +27,7 @@ from shortlist.recall.fusion import Candidates, Recall
 from shortlist.recall.itemcf import ItemCF
 from shortlist.recall.popularity import Popularity
 from shortlist.recall.route import Arrays, Route, Sequences, slots
+from shortlist.request import Request
 
 __all__ = ["FeatureGroupContract", "RouteContract", "SampleData"]
 
@@ -50,15 +52,22 @@ class SampleData:
     schema = Schema(
         items=Attributes(multi_valued={"genres": GENRES}, categories={"kind": ["a", "b"]}, numbers={"year": [2000]}),
         users=Attributes(categories={"club": GENRES}, numbers={"age": [40]}),
+        views=[
+            CustomView(name="offers", entity="item", join_key="item_id", fields=[Field(name="on_offer", kind="flag")]),
+            CustomView(name="wishes", entity="user", join_key="user_id", fields=[Field(name="wanted", kind="words")]),
+        ],
+        context=[Field(name="device", kind="category", values=["phone", "laptop"])],
+        has_request_times=True,
     )
 
     def __init__(self) -> None:
         histories = [self._history(user, EVENTS_PER_USER) for user in range(USERS)]
         events = History(*map(np.concatenate, zip(*histories, strict=True)))
-        self.catalogue = Catalogue(self.schema.items, [""])
+        self.catalogue = Catalogue(self.schema.items, [""], self.schema.item_views)
         self._add_items(ITEMS)
         self._count(events)
         steps = [np.unique(history.times, return_inverse=True)[1] for history in histories]
+        context_term_count = self.schema.context_term_count
         self.log = Sequences(
             offsets=offsets_of(np.full(USERS, EVENTS_PER_USER)),
             steps=np.concatenate(steps).astype(np.int32),
@@ -69,25 +78,30 @@ class SampleData:
             user_term_count=len(self.schema.users.term_codes),
             repeats=True,
             seed=0,
+            context_terms=events.items[:, None] % max(context_term_count, 1),
+            context_term_count=context_term_count,
+            has_item_flags=self.schema.has_item_flags,
         )
 
     def item_profile(self, item: int) -> dict[str, Any]:
-        """A row of the item table, with None for a missing value.
+        """A row of the item table, with None for a missing value. A custom view's field stands as `view:field`.
 
         Args:
             item: The item's code.
         """
         genre = GENRES[item % len(GENRES)] if item <= ITEMS or item % 2 else "unheard of at the fit"
         genres = [genre, GENRES[0]] if item % 11 == 0 else [genre]
-        return {"genres": genres, "kind": "ab"[item % 2], "year": 1980 + item % 40 if item % 13 else None}
+        year = 1980 + item % 40 if item % 13 else None
+        return {"genres": genres, "kind": "ab"[item % 2], "year": year, "offers:on_offer": item % 9 == 0}
 
     def user_profile(self, user: int) -> dict[str, Any]:
-        """A row of the user table, with None for a missing value.
+        """A row of the user table, likewise.
 
         Args:
             user: The user's number.
         """
-        return {"club": GENRES[user % len(GENRES)], "age": 20 + user % 50 if user % 5 else None}
+        age = 20 + user % 50 if user % 5 else None
+        return {"club": GENRES[user % len(GENRES)], "age": age, "wishes:wanted": (f"item-{user + 1}", "drama")}
 
     def queries(self, share: float = 1) -> list[Query]:
         """Requests of the first users, each at their number's place, and then of some unusual ones.
@@ -124,6 +138,11 @@ class SampleData:
         self.catalogue.extend([f"item-{code}" for code in codes])
         rows = [{"title": None, "listed": True, "hidden": False} | self.item_profile(code) for code in codes]
         self.catalogue.set_profiles(np.array(codes, np.int32), rows)
+        for stored in self.catalogue.views.values():
+            cells = {
+                one.name: one.column([row.get(stored.view.ref(one)) for row in rows]) for one in stored.view.fields
+            }
+            stored.put(np.array(codes, np.int32), cells, np.full(count, START))
 
     def _count(self, events: History) -> None:
         """Fills in what `item_stats` and `item_trend` would say."""
@@ -153,11 +172,15 @@ class SampleData:
             genre_shares=(has_genre.sum(axis=0) / max(len(genres), 1)).astype(np.float32),
             values=np.array(self.schema.users.values_of(profile), np.float32),
             terms=np.array(self.schema.users.known_terms_of(profile), np.int32),
+            features={ref: profile.get(ref, blank) for ref, blank in self.schema.blank_user_features.items()},
         )
 
     def _query(self, user: User, allowed: Mask) -> Query:
         now, recent = max(self.catalogue.newest, user.last_time), recent_positives(user.history, ties_together=True)
-        return Query(user, recent, self.catalogue, now, self.catalogue.available & allowed)
+        context = {field.name: next(iter(field.values), 1) for field in self.schema.context if len(recent.items) > 1}
+        terms = np.array(context_terms(self.schema.context, context), np.int32)
+        allowed, request = self.catalogue.available & allowed, Request(context=context)
+        return Query(user, recent, self.catalogue, now, allowed, request=request, real_time=now, context_terms=terms)
 
 
 class RouteContract:

@@ -30,6 +30,7 @@ class Workspace:
         self.data = self.root / "data"
         self.journal_file = self.data / "journal.db"
         self.served_lists_file = self.data / "served.db"
+        self.custom_rows_file = self.data / "custom_views.db"  # the online rows of the views declared here
         self._releases = self.data / "releases"
         self._prepared = self.data / "prepared"
         self.pointer_file = self.data / "serving.json"
@@ -61,7 +62,7 @@ class Workspace:
         return sorted(self.data.glob("replaced-journal-*.db"))
 
     def prepared(self) -> Release | None:
-        """The release that `feature_repo/` points at."""
+        """The release that `feature_repo/` points at: the served one, or else one that was prepared since."""
         return Release(self._prepared.resolve()) if self._prepared.is_symlink() and self._prepared.exists() else None
 
     def mark_prepared(self, release: Release) -> None:

@@ -107,6 +107,11 @@ BROKEN_ROUTES = [
         {"describe": lambda self, query, items, out: np.copyto(out, scores_of(self, items))},
         "out of bounds",
     ),
+    (
+        "preparing",
+        {"prepare": lambda self, queries: queries[0].memo.update(nominated=True), "describe": remembering},
+        "the other requests",
+    ),
     ("reasons", {"reasons": lambda self, query, item: np.array([item])}, "never seen"),
     ("the_query", nominating(lambda items, query: changing(query.allowed).astype(np.int32)), "changed the query"),
 ]

@@ -7,7 +7,7 @@ them, so memory follows the answer and not the source.
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import duckdb
 import numpy as np
@@ -23,8 +23,12 @@ from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import FeastConfigBaseModel
 
 from shortlist.arrays import Array, offsets_of
+from shortlist.feature_repo.entities import lies_in_the_release
 from shortlist.io.database import connect
 from shortlist.release import Release
+
+if TYPE_CHECKING:
+    from shortlist.feature_repo.computed import Computed
 
 # One wide integer, because DuckDB keeps a tuple outside the aggregate's rows, where it cannot spill.
 LATEST_ROW = f"arg_max(row, time::HUGEINT * {2**40} + precedence::HUGEINT)"
@@ -34,20 +38,28 @@ class AsofOfflineStoreConfig(FeastConfigBaseModel):
     type: Literal["shortlist.feature_repo.stores.offline.AsofOfflineStore"] = (
         "shortlist.feature_repo.stores.offline.AsofOfflineStore"
     )
+    # Training writes rows for the very moments that it asks about. For anyone else, they are computed on reading.
+    has_rows_for_all_moments: bool = False
 
 
 class Source:
     """A Parquet file, or a folder of them, whose rows are numbered from first to last."""
 
     def __init__(self, config: RepoConfig, source: DataSource | None) -> None:
-        if not isinstance(source, FileSource) or source.field_mapping:
-            raise ValueError("This offline store reads a local FileSource without a field_mapping.")
-        path = features_folder(config) / source.path
-        self._paths: list[Path] = sorted(path.glob("*.parquet")) if path.is_dir() else [path]
+        if not isinstance(source, FileSource) or "://" in source.path:
+            raise ValueError(
+                "This offline store reads a local FileSource. Declare any other in a Feast project of its own."
+            )
+        is_ours = lies_in_the_release(source)
+        path = (features_folder(config) if is_ours else Path(config.repo_path or ".")) / source.path
+        self._paths: list[Path] = sorted(path.rglob("*.parquet")) if path.is_dir() else [path]
         if not self._paths or not path.exists():
-            raise FileNotFoundError(f"{path} holds no Parquet. Run `shortlist prepare`.")
+            cure = "Run `shortlist prepare`." if is_ours else "Correct the path of its FileSource."
+            raise FileNotFoundError(f"{path} holds no Parquet. {cure}")
         self._files = [pq.ParquetFile(path) for path in self._paths]
-        self._time, self._created = source.timestamp_field, source.created_timestamp_column
+        columns = {name: column for column, name in source.field_mapping.items()}
+        times = source.timestamp_field, source.created_timestamp_column
+        self._time, self._created = (columns.get(name, name) for name in times)
 
     def index(self, keys: Sequence[str]) -> pa.Table:
         """Columns key0.., time, and `row`. Of rows with one key and time, the larger `precedence` wins."""
@@ -125,10 +137,14 @@ class AsofOfflineStore(OfflineStore):
                 keys = [column.name for column in view.entity_columns]
                 features = [ref.partition(":")[2] for ref in feature_refs if ref.partition(":")[0] == name]
                 asked = {f"key{at}": result[aliases.get(key, key)] for at, key in enumerate(keys)}
-                source = Source(config, view.batch_source)
+                renamed = view.batch_source.field_mapping if view.batch_source else {}
+                columns = {name: column for column, name in renamed.items()}
+                source = _computed(config, view, asked, times) or Source(config, view.batch_source)
                 ttl = round(view.ttl.total_seconds() * 1e6) if view.ttl else None
-                rows = _rows_as_of(config, pa.table(asked | {"time": times}), source.index(keys), ttl)
-                for feature, values in zip(features, source.take(features, rows).columns, strict=True):
+                index = source.index([columns.get(key, key) for key in keys])
+                rows = _rows_as_of(config, pa.table(asked | {"time": times}), index, ttl)
+                found = source.take([columns.get(feature, feature) for feature in features], rows)
+                for feature, values in zip(features, found.columns, strict=True):
                     result = result.append_column(f"{name}__{feature}" if full_feature_names else feature, values)
             return result
 
@@ -165,7 +181,16 @@ class AsofOfflineStore(OfflineStore):
         return _pull(config, data_source, join_key_columns, columns, start_date, end_date, latest=False)
 
     def validate_data_source(self, config: RepoConfig, data_source: DataSource) -> None:
-        Source(config, data_source)
+        if not lies_in_the_release(data_source):  # those come with the first release
+            Source(config, data_source)
+
+
+def _computed(config: RepoConfig, view: FeatureView, asked: dict[str, pa.Array], times: pa.Array) -> "Computed | None":
+    if config.offline_store.has_rows_for_all_moments or not lies_in_the_release(view.batch_source):
+        return None
+    from shortlist.feature_repo.computed import computed_source  # late: it needs the views, which need this
+
+    return computed_source(Release(features_folder(config).parent), view.name, asked["key0"], times)
 
 
 def features_folder(config: RepoConfig) -> Path:
@@ -175,13 +200,13 @@ def features_folder(config: RepoConfig) -> Path:
 
 def microseconds(times: pa.Array) -> pa.Array:
     """Plain integers, so that no time zone comes into the join. A time without a zone is UTC."""
-    return times.cast(pa.timestamp("us", times.type.tz), safe=False).cast(pa.int64())
+    return times.cast(pa.timestamp("us", getattr(times.type, "tz", None)), safe=False).cast(pa.int64())
 
 
 def _connect(config: RepoConfig) -> duckdb.DuckDBPyConnection:
     features = features_folder(config)
-    work = Release(features.parent).work
-    return connect(work if work.exists() else features)
+    folders = Release(features.parent).work, features, Path(config.repo_path or ".")
+    return connect(next(filter(Path.exists, folders)))
 
 
 def _rows_as_of(config: RepoConfig, asked: pa.Table, index: pa.Table, ttl: int | None) -> Array:

@@ -4,11 +4,13 @@ A view's row is one value, so a user's four views come back in one query. An old
 running `feast materialize` again undoes no fresh event.
 """
 
+import os
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from feast import Entity, FeatureService, FeatureView, RepoConfig, ValueType
@@ -19,13 +21,14 @@ from feast.infra.registry.base_registry import BaseRegistry
 from feast.online_response import OnlineResponse
 from feast.protos.feast.serving.ServingService_pb2 import FieldStatus, GetOnlineFeaturesResponse
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
-from feast.protos.feast.types.Value_pb2 import RepeatedValue, Value
+from feast.protos.feast.types.Value_pb2 import Map, RepeatedValue, Value
 from feast.repo_config import FeastConfigBaseModel
 
 from shortlist.arrays import Array
 from shortlist.config import load_config
 from shortlist.config.operations import StoreConfig
 from shortlist.errors import StoreError
+from shortlist.feature_repo.entities import lies_in_the_release, stored_names
 from shortlist.feature_repo.stores.backend import Backend, Record, digest
 from shortlist.feature_repo.stores.offline import features_folder
 from shortlist.feature_repo.stores.sqlite_backend import SqliteBackend
@@ -50,15 +53,18 @@ class Layout:
     """How a view's rows are stored: values in the order of the sorted names, under a prefix that covers the names."""
 
     view: str
-    features: list[str]
+    features: list[str]  # as the source and the funnel name them
+    names: list[str]  # as Feast does
     kinds: list[ValueType]
     prefix: bytes
 
     @classmethod
     def of(cls, view: FeatureView) -> "Layout":
-        fields = sorted(view.features, key=lambda field: field.name)
-        features, kinds = [field.name for field in fields], [field.dtype.to_value_type() for field in fields]
-        return cls(view.name, features, kinds, f"{view.name}:{zlib.crc32(' '.join(features).encode()):08x}:".encode())
+        stored = stored_names(view)
+        fields = sorted(view.features, key=lambda field: stored[field.name])
+        features, kinds = [stored[field.name] for field in fields], [field.dtype.to_value_type() for field in fields]
+        prefix = f"{view.name}:{zlib.crc32(' '.join(features).encode()):08x}:".encode()
+        return cls(view.name, features, [field.name for field in fields], kinds, prefix)
 
     @cached_property
     def column_makers(self) -> dict[str, Callable[[Sequence[Any]], Array]]:
@@ -99,20 +105,32 @@ class RowResponse(OnlineResponse):
         add(self._key, [(0, Value(string_val=entity)) for entity in self._ids])
         for at, layout in enumerate(self.layouts):
             rows = list(zip(self._stamps, self.rows, strict=True))[at * count : (at + 1) * count]
-            for place, feature in enumerate(layout.features):
+            for place, feature in enumerate(layout.names):
                 add(f"{layout.view}__{feature}", [(stamp, None if row is None else row[place]) for stamp, row in rows])
         return response
 
 
 class ReleaseOnlineStore(OnlineStore):
     def __init__(self) -> None:
-        self._backend: Backend | None = None
+        self._backend: tuple[Path, Backend] | None = None
+        self._custom_backend: Backend | None = None
         self._plans: dict[tuple[str, ...], list[Layout] | None] = {}
 
     def backend(self, config: RepoConfig) -> Backend:
-        if self._backend is None:
-            self._backend = open_backend(Release(features_folder(config).parent), config.online_store.settings)
-        return self._backend
+        """That of the release whose registry the settings name. A relative path leads through a link, which moves."""
+        if self._backend is None or not os.path.isabs(config.registry.path):  # noqa: PTH117
+            folder = features_folder(config)
+            if not folder.parent.is_dir() or folder.parents[1].name != "releases":
+                raise StoreError("No release is prepared in this workspace. Run `shortlist prepare` there first.")
+            if self._backend is None or self._backend[0] != folder:
+                self._backend = folder, open_backend(Release(folder.parent), config.online_store.settings)
+        return self._backend[1]
+
+    def custom_backend(self, config: RepoConfig) -> Backend:
+        if self._custom_backend is None:
+            workspace = Workspace(Path(config.repo_path or ".").resolve().parent)
+            self._custom_backend = open_custom_backend(workspace, config.online_store.settings)
+        return self._custom_backend
 
     def online_write_batch(
         self,
@@ -121,18 +139,24 @@ class ReleaseOnlineStore(OnlineStore):
         data: list[tuple[EntityKey, dict[str, Value], datetime, datetime | None]],
         progress: Callable[[int], Any] | None,
     ) -> None:
-        layout = Layout.of(table)
-        rows = [
-            Record(
-                layout.prefix + _digest_of(key),
-                epoch_microseconds(time),
-                RepeatedValue(val=[values.get(name, Value()) for name in layout.features]).SerializeToString(),
+        if lies_in_the_release(table.batch_source):
+            layout, backend = Layout.of(table), self.backend(config)
+            prefix = layout.prefix
+            messages = [RepeatedValue(val=[row[1].get(name, Value()) for name in layout.names]) for row in data]
+        else:  # by name, so that adding a field loses no value
+            prefix, backend, messages = (
+                custom_prefix(table.name),
+                self.custom_backend(config),
+                [Map(val=row[1]) for row in data],
             )
-            for key, values, time, _ in data
-        ]
-        self.backend(config).write(rows)
+        backend.write(
+            [
+                Record(prefix + _digest_of(key), epoch_microseconds(time), message.SerializeToString())
+                for (key, _, time, _), message in zip(data, messages, strict=True)
+            ]
+        )
         if progress:
-            progress(len(rows))
+            progress(len(data))
 
     def online_read(
         self,
@@ -141,16 +165,17 @@ class ReleaseOnlineStore(OnlineStore):
         entity_keys: list[EntityKey],
         requested_features: list[str] | None = None,
     ) -> list[tuple[datetime | None, dict[str, Value] | None]]:
-        layout = Layout.of(table)
-        found = self.backend(config).read([layout.prefix + _digest_of(key) for key in entity_keys])
+        keys = list(map(_digest_of, entity_keys))
+        if lies_in_the_release(table.batch_source):
+            layout = Layout.of(table)
+            found = self.backend(config).read([layout.prefix + key for key in keys])
+            values = [row and zip(layout.names, RepeatedValue.FromString(row[1]).val, strict=True) for row in found]
+        else:
+            found = self.custom_backend(config).read([custom_prefix(table.name) + key for key in keys])
+            values = [row and Map.FromString(row[1]).val.items() for row in found]
         return [
-            (
-                EPOCH + row[0] * MICROSECOND,
-                dict(zip(layout.features, RepeatedValue.FromString(row[1]).val, strict=True)),
-            )
-            if row
-            else (None, None)
-            for row in found
+            (EPOCH + row[0] * MICROSECOND, dict(cells)) if row and cells else (None, None)
+            for row, cells in zip(found, values, strict=True)
         ]
 
     def get_online_features(
@@ -168,7 +193,7 @@ class ReleaseOnlineStore(OnlineStore):
         if simple and full_feature_names and not include_feature_view_version_metadata:
             ((key, ids),) = entity_rows.items()
             plan = (key, *features)  # type: ignore[misc]
-            if plan not in self._plans:
+            if plan not in self._plans or not os.path.isabs(config.registry.path):  # noqa: PTH117
                 self._plans[plan] = _whole_views(key, plan[1:], registry, project)
             if (layouts := self._plans[plan]) and isinstance(ids, list) and all(type(one) is str for one in ids):
                 digests = [digest(one) for one in ids]
@@ -195,6 +220,19 @@ def open_backend(release: Release, settings: StoreConfig | None = None) -> Backe
     return SqliteBackend(release.features / "online.db")
 
 
+def open_custom_backend(workspace: Workspace, settings: StoreConfig | None = None) -> Backend:
+    """Where the rows of the views that the user declares in the workspace are: in one place for all releases."""
+    settings = settings or load_config(workspace.root).store
+    if settings.redis_url:
+        return open_redis(workspace, settings, "custom")
+    workspace.data.mkdir(exist_ok=True)
+    return SqliteBackend(workspace.custom_rows_file)
+
+
+def custom_prefix(view: str) -> bytes:
+    return f"{view}:".encode()
+
+
 def open_redis(workspace: Workspace, settings: StoreConfig, name: str, is_urgent: bool = False) -> "RedisBackend":
     try:
         from shortlist.feature_repo.stores.redis_backend import RedisBackend
@@ -206,8 +244,8 @@ def open_redis(workspace: Workspace, settings: StoreConfig, name: str, is_urgent
 
 
 def _digest_of(key: EntityKey) -> bytes:
-    if len(key.entity_values) == 1 and key.entity_values[0].HasField("string_val"):
-        return digest(key.entity_values[0].string_val)
+    if len(key.entity_values) == 1 and (kind := key.entity_values[0].WhichOneof("val")):
+        return digest(str(getattr(key.entity_values[0], kind)))
     return digest(serialize_entity_key(key, entity_key_serialization_version=3))
 
 
@@ -217,7 +255,9 @@ def _whole_views(key: str, refs: Sequence[str], registry: BaseRegistry, project:
         views = [registry.get_feature_view(name, project, allow_cache=True) for name in names]
     except FeatureViewNotFoundException:
         return None
+    if not all(lies_in_the_release(view.batch_source) for view in views):
+        return None
     layouts = [Layout.of(view) for view in views]
-    whole = set(refs) == {f"{layout.view}:{feature}" for layout in layouts for feature in layout.features}
+    whole = set(refs) == {f"{layout.view}:{feature}" for layout in layouts for feature in layout.names}
     keyed = all([column.name for column in view.entity_columns] == [key] for view in views)
     return layouts if whole and keyed else None

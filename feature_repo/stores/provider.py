@@ -11,6 +11,7 @@ import pyarrow as pa
 from feast import FeatureView, RepoConfig, ValueType
 from feast.infra.passthrough_provider import PassthroughProvider
 
+from shortlist.feature_repo.entities import lies_in_the_release
 from shortlist.feature_repo.stores.offline import microseconds
 from shortlist.feature_repo.stores.online import Layout
 from shortlist.feature_repo.stores.values import FIELDS, from_arrow
@@ -48,6 +49,7 @@ def _is_plain(view: Any) -> bool:
     """Like Shortlist's own views. Others that a user adds to the repository take Feast's path."""
     return (
         type(view) is FeatureView
+        and lies_in_the_release(view.batch_source)
         and [column.dtype.to_value_type() for column in view.entity_columns] == [ValueType.STRING]
         and all(kind in FIELDS for kind in Layout.of(view).kinds)
     )

@@ -30,6 +30,12 @@ class MemoryRegistryStore(RegistryStore):
         self._registry = None
 
 
+def in_memory(path: Path) -> dict[str, Any]:
+    """The settings of such a registry. `path` only tells the stores where their files are."""
+    store = f"{MemoryRegistryStore.__module__}.{MemoryRegistryStore.__name__}"
+    return {"path": str(path), "registry_store_type": store, "cache_ttl_seconds": 0}
+
+
 class AtomicRegistryStore(FileRegistryStore):
     """The file, for plain Feast. No reader finds it half written, and an interrupted `materialize` blocks no read."""
 
@@ -37,15 +43,30 @@ class AtomicRegistryStore(FileRegistryStore):
         _write(self._filepath, registry_proto)
 
 
-def mend_registry_file(path: Path, declared: Registry) -> None:
-    """Makes a release's file fit for plain Feast, and keeps what a user has registered there if it can."""
+def mend_registry_file(path: Path, declared: Registry, custom: Registry) -> None:
+    """Makes a release's file fit for plain Feast, and keeps what a user has registered there if it can.
+
+    A new file has what is `declared`, and the `custom` views with their entities.
+    """
     try:
         found = Registry.FromString(path.read_bytes())
     except (FileNotFoundError, DecodeError):
         found = Registry()
     if not found.feature_services or any(map(_is_materializing, found.feature_views)):
         with contextlib.suppress(OSError):  # a replica's releases may be read-only
-            _write(path, found if found.feature_services else declared)
+            _write(path, found if found.feature_services else _joined(declared, custom))
+
+
+def _joined(declared: Registry, custom: Registry) -> Registry:
+    joined, known = Registry(), {one.spec.name for one in declared.entities}
+    joined.CopyFrom(declared)
+    joined.feature_views.extend(custom.feature_views)
+    joined.entities.extend(entity for entity in custom.entities if entity.spec.name not in known)
+    for view in joined.feature_views:
+        view.spec.project = declared.entities[0].spec.project
+    for entity in joined.entities:
+        entity.spec.project = declared.entities[0].spec.project
+    return joined
 
 
 def _is_materializing(view: Any) -> bool:

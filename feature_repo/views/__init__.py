@@ -9,7 +9,8 @@ from feast import FeatureService, FeatureView
 
 from shortlist.attributes import Schema
 from shortlist.catalogue import HALF_LIFE_DAYS
-from shortlist.feature_repo.entities import item, user
+from shortlist.feature_repo.entities import item, stored_names, user
+from shortlist.feature_repo.views.context import context_source
 from shortlist.feature_repo.views.genre_preference import genre_preference, genre_preference_of
 from shortlist.feature_repo.views.item_stats import item_stats
 from shortlist.feature_repo.views.item_trend import item_trend
@@ -47,23 +48,23 @@ def history_features(histories: Histories) -> dict[str, dict[str, pa.Array]]:
 def declare(schema: Schema) -> dict[str, Any]:
     """Everything that Feast registers for a release, by name."""
     profiles = user_profile_view(schema.users), item_profile_view(schema.items)
-    declared: list[Any] = [user, item, *_all_views(*profiles), ranker_service(*profiles)]
-    return {one.name: one for one in declared}
+    declared: list[Any] = [user, item, *_all_views(*profiles), ranker_service(*profiles), context_source(schema)]
+    return {one.name: one for one in declared if one}
 
 
 def definitions(schema: Schema) -> dict[str, Any]:
     """The views as plain data, for the fingerprint."""
     views = _all_views(user_profile_view(schema.users), item_profile_view(schema.items))
-    fields = {view.name: {field.name: str(field.dtype) for field in view.features} for view in views}
+    fields = {
+        view.name: {stored_names(view)[field.name]: str(field.dtype) for field in view.features} for view in views
+    }
     return {"version": DEFINITIONS_VERSION, "views": fields, "half_life_days": HALF_LIFE_DAYS}
 
 
 def prepared_schema(workspace: Path) -> Schema:
-    """The columns of the user's tables, in the release that `feature_repo/` points at."""
+    """The columns of the user's tables, in the release that `feature_repo/` points at; none before the first."""
     release = Workspace(workspace).prepared()
-    if release is None:
-        raise SystemExit(f"Nothing is prepared in {workspace.resolve()}. Run `shortlist prepare` there first.")
-    return release.schema
+    return release.schema if release else Schema()
 
 
 def declare_prepared(workspace: Path) -> dict[str, Any]:

@@ -12,15 +12,15 @@ from shortlist.query import History
 
 item_stats = FeatureView(
     name="item_stats",
-    description="An item's totals as of the last fit of the routes. A user's repeats count once.",
+    description="An item's totals over the release's log; later events do not move them. A user's repeats count once.",
     entities=[item],
-    source=parquet_source("item_stats"),
+    source=parquet_source("item_stats", {"mean_day": "mean_clock_day"}),
     schema=[
         ITEM_ID,
         Field(name="event_count", dtype=Float32, description="The item's positives."),
         Field(name="mean_rating", dtype=Float32, description="The mean of all its ratings."),
         Field(name="log_popularity", dtype=Float32, description="The logarithm of one more than its positives."),
-        Field(name="mean_day", dtype=Float32, description="When its positives fell on average, in days since 1970."),
+        Field(name="mean_clock_day", dtype=Float32, description="Its positives' mean `clock_times`, in days."),
         Field(name="day_spread", dtype=Float32, description="The standard deviation of those days."),
     ],
 )

@@ -20,14 +20,16 @@ item_trend = FeatureView(
     name="item_trend",
     description="An item's events, faded with half-lives of an hour, six hours, a day, a week, a month and a year.",
     entities=[item],
-    source=parquet_source("item_trend"),
+    source=parquet_source("item_trend", {"first_seen": "first_clock_time", "last_seen": "last_clock_time"}),
     schema=[
         ITEM_ID,
-        Field(name="counts", dtype=ListOf(Float64), description="The weights of its positives, faded to `last_seen`."),
+        Field(
+            name="counts", dtype=ListOf(Float64), description="The weights of its positives, faded to its last event."
+        ),
         Field(name="rating_sums", dtype=ListOf(Float64), description="The sum of its ratings, faded likewise."),
         Field(name="rating_counts", dtype=ListOf(Float64), description="The number of its ratings, faded likewise."),
-        Field(name="first_seen", dtype=Int64, description="Its first event, on the clock of `user_history:times`."),
-        Field(name="last_seen", dtype=Int64, description="Its last event, on the same clock."),
+        Field(name="first_clock_time", dtype=Int64, description="Its first event, as in `user_history:clock_times`."),
+        Field(name="last_clock_time", dtype=Int64, description="Its last event, likewise; not a real time."),
     ],
 )
 

@@ -21,11 +21,15 @@ user_history = FeatureView(
     name="user_history",
     description=f"A user's events, oldest first: the last {LATEST_EVENTS:,}, and before those the last on each item.",
     entities=[user],
-    source=parquet_source("user_history"),
+    source=parquet_source("user_history", {"items": "item_codes", "times": "clock_times"}),
     schema=[
         USER_ID,
-        Field(name="items", dtype=ListOf(Int32), description="Each item's place in the release's index; not its id."),
-        Field(name="times", dtype=ListOf(Int64), description="Microseconds since 1970, with long silences cut short."),
+        Field(name="item_codes", dtype=ListOf(Int32), description="Rows of the release's item_index.parquet; not ids."),
+        Field(
+            name="clock_times",
+            dtype=ListOf(Int64),
+            description="Not real times: microseconds on a clock that skips long silences.",
+        ),
         Field(name="weights", dtype=ListOf(Float32), description="Above zero for a positive; zero for one only seen."),
         Field(name="ratings", dtype=ListOf(Float32), description="NaN for an event without a rating."),
     ],

@@ -14,12 +14,14 @@ user_stats = FeatureView(
     name="user_stats",
     description="A summary of a user's events.",
     entities=[user],
-    source=parquet_source("user_stats"),
+    source=parquet_source("user_stats", {"last_time": "last_clock_time"}),
     schema=[
         USER_ID,
         Field(name="event_count", dtype=Int64, description="The events in `user_history`, those only seen too."),
         Field(name="mean_rating", dtype=Float32, description="The mean of the ratings that the user gave."),
-        Field(name="last_time", dtype=Int64, description="The last of `user_history:times`."),
+        Field(
+            name="last_clock_time", dtype=Int64, description="The last of `user_history:clock_times`; not a real time."
+        ),
     ],
 )
 

@@ -5,7 +5,6 @@ So both are replayed from one cut, each with its own item index and vocabulary.
 """
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +12,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shortlist.arrays import Array
+from shortlist.attributes import Schema
 from shortlist.columns import ITEM, USER
+from shortlist.files import link_folder
 from shortlist.metrics import bootstrap
 from shortlist.model import Model
-from shortlist.pipelines.compute.workers import Workers
 from shortlist.pipelines.prepare.feature_rows import FeatureRows
 from shortlist.pipelines.replay.outcomes import UNVARIED, outcomes_of
 from shortlist.pipelines.replay.shards import shards_of
 from shortlist.pipelines.run import Run
 from shortlist.pipelines.split.folds import Fold
-from shortlist.pipelines.split.log import load_versions
+from shortlist.pipelines.split.log import delay_of, load_versions
 from shortlist.pipelines.split.requests import Requests, fair_sample, next_clicks
 from shortlist.pipelines.split.timeline import Timeline
 from shortlist.release import Backtest, Release
@@ -37,6 +37,8 @@ def backtest(run: Run, model: Model, served: Release | None) -> Backtest:
     # Under leave-one-out, the new model has not kept its newest events out of training.
     if not (served and timeline.by_time and is_sound(served) and mean_the_same(served.config, config)):
         return Backtest()
+    if not _fields_of(served.schema) <= _fields_of(run.schema):  # this run has not read what the served release needs
+        return Backtest()
     log = timeline.log
     unseen = (timeline.periods == timeline.test) & (log.moments > served.basis.clock.settled)
     rng = np.random.default_rng(config.seed)
@@ -47,24 +49,30 @@ def backtest(run: Run, model: Model, served: Release | None) -> Backtest:
     cut = replace(timeline, periods=np.where(unseen, timeline.test, timeline.periods.clip(max=timeline.valid)))
     fold = Fold(timeline.valid if config.refit else timeline.train, requests, seed=0)
     model = replace(model, routes=run.fits.on(cut, "backtest").assemble(config.recall, fold.fitted))
-    new = _gains(model, cut, fold, run.release.work / "new", run.workers)
-    old = _gains(Model.load(served), _as_seen_by(served, cut, run.release), fold, run.release.work / "old", run.workers)
+    new = _gains(model, cut, fold, run, "new")
+    old = _gains(Model.load(served), _as_seen_by(served, cut, run.release), fold, run, "old")
     difference = bootstrap(new - old, requests.users)
     return Backtest(against=served.id, requests=len(requests), served_ndcg=float(old.mean()), difference=difference)
+
+
+def _fields_of(schema: Schema) -> set[tuple[str, str, str]]:
+    return {(view.ref(field), view.entity, field.dtype) for view in schema.views for field in view.fields}
 
 
 def _as_seen_by(served: Release, timeline: Timeline, release: Release) -> Timeline:
     """With the served release's item index and tables, and the changes that the new one knows of."""
     log, index = timeline.log, pq.read_table(served.index_file)[ITEM].combine_chunks()
     index = pa.concat_arrays([index, log.item_ids.filter(pc.invert(pc.is_in(log.item_ids, index)))])
-    items, users = load_versions(served.log, release.log)
+    items, users = load_versions(served.log, release.log, delay_of(log.real_times, log.moments))
     users = replace(users, first=users.first.filter(pc.is_in(users.first[USER], log.user_ids)))
     log = replace(log.with_item_order(index), item_versions=items, user_versions=users)
     return replace(timeline, log=log)
 
 
-def _gains(model: Model, timeline: Timeline, fold: Fold, folder: Path, workers: Workers) -> Array:
-    stage = Release(folder)
+def _gains(model: Model, timeline: Timeline, fold: Fold, run: Run, name: str) -> Array:
+    stage, workers = Release(run.release.work / name), run.workers
+    for view in model.schema.views:
+        link_folder(run.release.features / view.name, stage.features / view.name)
     rows = FeatureRows(stage, model.schema, timeline, [fold])
     rows.write("train")
     rows.write("held_out")

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from shortlist.arrays import Array, Mask
+from shortlist.attributes import Schema
 from shortlist.config import OPERATIONAL, Config
 from shortlist.metrics import auc, bootstrap, grouped_auc, recall
 from shortlist.model import Model
@@ -25,6 +26,8 @@ from shortlist.pipelines.replay.outcomes import (
 from shortlist.pipelines.run import Run
 from shortlist.pipelines.split.folds import Split
 from shortlist.pipelines.split.timeline import Timeline
+from shortlist.recall.cohort import ByContext
+from shortlist.recall.flagged import Flagged
 from shortlist.recall.registry import route_class
 from shortlist.report import (
     FunnelShares,
@@ -85,12 +88,19 @@ def evaluate(run: Run, model: Model, fitted: Fitted) -> tuple[Report, Array]:
         by_item_events=_sliced(clicks, clicks.item_events, ITEM_EVENTS),
         ranker=_ranker(fitted, config),
         decisions=decisions,
-        dropped_routes=[name for name in run.config.recall.routes if name not in config.recall.routes],
+        dropped_routes=[
+            name for name in run.config.recall.routes if name not in (*config.recall.routes, *_unasked_for(run.schema))
+        ],
         data=_log_summary(run.split.timeline),
         settings=config.model_dump(mode="json", exclude=OPERATIONAL),
         test_set=_test_set(run.split, config, kinds["next_click"]),
     )
     return report, test.gains(VARIED)[kinds["next_click"]]
+
+
+def _unasked_for(schema: Schema) -> list[str]:
+    """The routes that only come into question with a context or a custom view."""
+    return [ByContext.name] * (not schema.context) + [Flagged.name] * (not schema.views)
 
 
 def _metrics(outcomes: Outcomes, routes: Sequence[str], item_count: int, repeats: bool) -> Metrics:

@@ -4,16 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from shortlist.attributes import Schema
 from shortlist.config import Config
+from shortlist.fields import context_terms
 from shortlist.funnel import Funnel
 from shortlist.pipelines.examples.source import Example, ExampleSource
 from shortlist.pipelines.replay.shards import Shard
 from shortlist.pipelines.split.folds import Split, fold_of, held_out_folds
 from shortlist.pipelines.split.log import Log
 from shortlist.pipelines.split.timeline import timeline_of
+from shortlist.query import Query
 from shortlist.ranking.samplers import sample_candidates
 
 VISITOR_SHARE = 0.25  # of the requests lose their profile, or the ranker would lean on what a visitor lacks
+NO_CONTEXT_SHARE, LEFT_OUT_SHARE = 0.1, 0.1  # of the requests lose all their context; of the others, each field
 
 
 class NextItem(ExampleSource):
@@ -34,8 +38,7 @@ class NextItem(ExampleSource):
         for batch in shard.batches():
             queries, lots = [one.query for one in batch], [np.random.default_rng([seed, one.number]) for one in batch]
             for query, rng in zip(queries, lots, strict=True):
-                if len(query.user.terms) and rng.random() < VISITOR_SHARE:
-                    query.user = query.user.without_profile()
+                _leave_some_out(query, funnel.model.schema, rng)
             candidates = funnel.recall(queries)
             samples = [
                 sample_candidates(some.items, np.unique(one.labels), shard.config.replay.negatives, rng)
@@ -47,3 +50,15 @@ class NextItem(ExampleSource):
             for at, (picks, labels, weights) in enumerate(samples):
                 rows = by_place[at].T[picks] if at in by_place else nothing
                 yield Example(batch[at].number, rows, candidates[at].items[picks], labels, weights)
+
+
+def _leave_some_out(query: Query, schema: Schema, rng: np.random.Generator) -> None:
+    """What the log has for every event, a caller may not have."""
+    if (len(query.user.terms) or schema.user_views) and rng.random() < VISITOR_SHARE:
+        features = {**query.user.features, **schema.blank_user_features}
+        query.user = query.user.without_profile()._replace(features=features)
+    if context := query.request.context:
+        share = 1 if rng.random() < NO_CONTEXT_SHARE else LEFT_OUT_SHARE
+        context = {name: value for name, value in context.items() if rng.random() >= share}
+        query.request = query.request.model_copy(update={"context": context})
+        query.context_terms = np.array(context_terms(schema.context, context), np.int32)

@@ -1,5 +1,6 @@
 """Fits routes on the periods of a log, once each, and keeps the arrays on disk for the workers."""
 
+import json
 import shutil
 import threading
 from collections.abc import Sequence
@@ -14,9 +15,10 @@ import scipy.linalg  # noqa: F401  # its BLAS must be loaded before the threads 
 from threadpoolctl import threadpool_limits
 
 from shortlist.arrays import Codes, offsets_of
-from shortlist.attributes import Schema
+from shortlist.attributes import Schema, padded
 from shortlist.columns import ITEM, USER
 from shortlist.config.model import Options, RecallConfig
+from shortlist.fields import context_terms
 from shortlist.files import link_folder, load_arrays, save_arrays
 from shortlist.pipelines.prepare.vocabulary import term_matrix
 from shortlist.pipelines.split.timeline import Timeline
@@ -89,6 +91,13 @@ class RouteFits:
         log = self.timeline.log
         return term_matrix(self.schema.users, log.user_versions.first, USER, log.user_ids)
 
+    @cached_property
+    def _context_terms(self) -> Codes:
+        """Of each distinct context in the log."""
+        contexts = self.timeline.log.contexts
+        distinct = map(json.loads, contexts.dictionary.to_pylist() if contexts else ())
+        return padded(context_terms(self.schema.context, context) for context in distinct)
+
     def _terms(self, period: int) -> tuple[Codes, Codes]:
         """The items' and the users', as they were at the end of a period."""
         log, item_terms, user_terms = self.timeline.log, self.item_terms, self._user_terms
@@ -116,6 +125,9 @@ class RouteFits:
             repeats=log.repeats,
             seed=self.seed,
             is_timed=self.timeline.by_time,
+            context_terms=self._context_terms[log.contexts.indices.to_numpy()[kept] if log.contexts else kept[:0]],
+            context_term_count=self.schema.context_term_count,
+            has_item_flags=self.schema.has_item_flags,
         )
 
 

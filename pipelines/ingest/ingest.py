@@ -1,18 +1,22 @@
 """From the files that the settings name to events.parquet, items.parquet and users.parquet."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from shortlist.columns import EVENTS, ITEM, ITEMS, SET_ASIDE, TIME, USER, USERS
+import duckdb
+import pyarrow as pa
+
+from shortlist.columns import EVENTS, ITEM, ITEM_HISTORY, ITEMS, SET_ASIDE, TIME, USER, USER_HISTORY, USERS
 from shortlist.config import Config
 from shortlist.config.inputs import AttributesConfig, EventsConfig
 from shortlist.errors import InputError
 from shortlist.files import flush
 from shortlist.io.database import connect, parquet_relation
-from shortlist.io.events import EVENT_SCHEMA, impressions, weights
+from shortlist.io.events import event_schema, impressions, weights
 from shortlist.io.names import printable
 from shortlist.io.output import table_writer
 from shortlist.io.tables import naming_file, table_files
@@ -68,7 +72,7 @@ def ingest(config: Config, workspace: Path, folder: Path) -> Ingested:
         set_aside = SetAside(write)
         log = read_log(config.events, workspace, set_aside)
         ingested = build_tables(config, workspace, log, set_aside, Path(scratch))
-        for name in (EVENTS, ITEMS, USERS):
+        for name in (EVENTS, ITEMS, USERS, ITEM_HISTORY, USER_HISTORY):
             flush(Path(scratch, name))
             Path(scratch, name).replace(folder / name)
     flush(folder)
@@ -88,13 +92,7 @@ def build_tables(config: Config, workspace: Path, log: LogBatches, set_aside: Se
 
     with connect(scratch) as database:
         for file, profiles in tables.items():
-            if profiles.in_event_rows:
-                batches = profiles.first_values(_event_rows_file(profiles, scratch), database)
-            else:
-                batches = profiles.from_table(workspace)
-            with table_writer(profiles.schema, file, scratch=True) as write:
-                for batch in batches:
-                    write(batch)
+            _write_profiles(profiles, workspace, file, database)
 
         events = parquet_relation(database, scratch / EVENTS)
         [(event_count, user_count, item_count, first, last)] = events.aggregate(_TOTALS).fetchall()
@@ -125,9 +123,9 @@ def _write_events(
     """One pass over the log, which also keeps the attributes in its rows. Counts the positives and the impressions."""
     positives = shown = 0
     with ExitStack() as stack:
-        write_events = stack.enter_context(table_writer(EVENT_SCHEMA, scratch / EVENTS, scratch=True))
+        write_events = stack.enter_context(table_writer(event_schema(config), scratch / EVENTS, scratch=True))
         writers = [
-            stack.enter_context(table_writer(profiles.schema, _event_rows_file(profiles, scratch), scratch=True))
+            stack.enter_context(table_writer(profiles.schema, _timed_rows_file(profiles, scratch), scratch=True))
             for profiles in in_event_rows
         ]
         for events, raw in log:
@@ -145,5 +143,25 @@ def _write_events(
     return positives, shown
 
 
-def _event_rows_file(profiles: Profiles, scratch: Path) -> Path:
-    return scratch / f"{profiles.section}-in-event-rows.parquet"
+def _write_profiles(profiles: Profiles, workspace: Path, file: Path, database: duckdb.DuckDBPyConnection) -> None:
+    """Each id's first row into `file`, and the later ones beside it."""
+
+    def write_all(batches: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:
+        with table_writer(schema, path, scratch=True) as write:
+            for batch in batches:
+                write(batch)
+
+    timed_rows, is_timed = _timed_rows_file(profiles, file.parent), profiles.in_event_rows or profiles.config.time
+    if profiles.config.time:
+        write_all(profiles.from_table(workspace), profiles.schema, timed_rows)
+    write_all(
+        profiles.first_values(timed_rows, database) if is_timed else profiles.from_table(workspace),
+        profiles.schema,
+        file,
+    )
+    history = file.with_name(ITEM_HISTORY if profiles.key == ITEM else USER_HISTORY)
+    write_all(profiles.history(timed_rows, database) if is_timed else (), profiles.history_schema, history)
+
+
+def _timed_rows_file(profiles: Profiles, scratch: Path) -> Path:
+    return scratch / f"timed-{profiles.section}.parquet"

@@ -48,6 +48,8 @@ def read_log(config: EventsConfig, workspace: Path, set_aside: SetAside) -> LogB
                 for role, name in roles.items()
                 if name
             }
+            for name in config.context:
+                found[name] = require_column(batch.table.column_names, name, cure="Correct `events.context`.")
             cleaned = clean_events(pa.table({name: batch.table[column] for name, column in found.items()}), config)
         set_aside.add(batch, cleaned.rejected)
         yield cleaned.events, without(batch.table, cleaned.rejected)

@@ -1,4 +1,4 @@
-"""items.parquet and users.parquet: one row for each id, from a separate table or from the event rows."""
+"""The items or the users, from a separate table or from the event rows: each id's first row, and its later ones."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,9 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from shortlist.clock import CLOCK_SKEW, now
 from shortlist.columns import ITEM, KNOWN_FROM, TIME, TITLE
 from shortlist.config.inputs import AttributesConfig
 from shortlist.errors import InputError
@@ -17,12 +19,13 @@ from shortlist.io.events import Rejection, without
 from shortlist.io.ids import id_column
 from shortlist.io.names import listing, quoted, require_column
 from shortlist.io.tables import naming_file, read_file_batches
-from shortlist.io.times import TIME_TYPE
+from shortlist.io.times import TIME_TYPE, time_column
 from shortlist.pipelines.ingest.set_aside import SetAside
 
 MAX_CATEGORIES = 100_000
 _MAX_MALFORMED = 0.05
-_NO_ID, _REPEATED_ID = "no usable id", "an earlier row has the same id"
+_NO_ID, _REPEATED_ID, _NO_TIME = "no usable id", "an earlier row has the same id", "no valid time"
+_YET_TO_COME = "its time is yet to come"
 
 
 @dataclass
@@ -42,28 +45,30 @@ class Profiles:
             self.sources[TITLE] = self.config.title
         leading = [(self.key, pa.string()), *([(TITLE, pa.string())] if titled else []), (KNOWN_FROM, TIME_TYPE)]
         self.schema = pa.schema([*leading, *attribute_fields(self.config).values()])
+        self.history_schema = self.schema.append(pa.field("listed", pa.bool_()))
 
     @property
     def in_event_rows(self) -> bool:
         return self.config.path is None and bool(self.sources)
 
     def from_table(self, workspace: Path) -> Iterator[pa.Table]:
-        """The first row of each id in the separate table, if there is one."""
+        """The separate table, if there is one: all its rows if they have times, and else the first of each id."""
         if self.config.path is None:
             return
         seen: set[str] = set()
         for batch in read_file_batches(self.config.path, self.config.encoding, workspace):
             with naming_file(batch.file):
                 ids = id_column(self._column(batch.table, self.config.id or self.key))
-                typed = self._typed(batch.table, ids, pa.nulls(len(ids), TIME_TYPE))
-            rejected = []
-            for row, text in enumerate(ids.to_pylist()):
-                if text is None or text in seen:
-                    rejected.append(Rejection(row, _NO_ID if text is None else _REPEATED_ID, text))
-                seen.add(text)
+                times = pa.nulls(len(ids), TIME_TYPE)
+                if self.config.time:
+                    times = time_column(self._column(batch.table, self.config.time), self.config.time_format)
+                typed = self._typed(batch.table, ids, times)
+            rejected = _untimed(ids, times) if self.config.time else _repeated(ids, seen)
             self.set_aside.add(batch, rejected)
             yield without(typed, rejected)
-        if reasons := self.set_aside.fatal_reasons((_NO_ID, _REPEATED_ID), _MAX_MALFORMED, needs_a_row=False):
+        if reasons := self.set_aside.fatal_reasons(
+            (_NO_ID, _REPEATED_ID, _YET_TO_COME), _MAX_MALFORMED, needs_a_row=False
+        ):
             raise InputError(
                 f"{self.config.path}: cannot use {self.set_aside.summary()}. "
                 f"The first is {self.set_aside.examples[reasons[0]]}. Correct those rows."
@@ -76,7 +81,7 @@ class Profiles:
     def first_values(self, file: Path, database: duckdb.DuckDBPyConnection) -> Iterator[pa.RecordBatch]:
         """Each id's earliest row that says anything. Ties go by the values, not by the order of the rows.
 
-        `file` holds what `from_event_rows` gave.
+        `file` holds what `from_event_rows` gave, or `from_table` of a table with times.
         """
         described = [f'"{name}"' for name in self.schema.names if name not in (self.key, KNOWN_FROM)]
         picks = [f"unnest(min(struct_pack({', '.join([KNOWN_FROM, *described])})))"]
@@ -84,12 +89,36 @@ class Profiles:
             # A title is only shown, so a later one may stand in for a missing one.
             picks.append(f"min(struct_pack({KNOWN_FROM}, {TITLE})) FILTER ({TITLE} IS NOT NULL) AS titled")
         select = f"* REPLACE (titled.{TITLE} AS {TITLE})" if self.key == ITEM else "*"
-        says_anything = " OR ".join(f"{name} IS NOT NULL" for name in described)
+        says_anything = " OR ".join(f"{name} IS NOT NULL" for name in described) if self.in_event_rows else "true"
         query = f"""
             SELECT {select}
             FROM (SELECT {self.key}, {", ".join(picks)} FROM event_rows WHERE {says_anything} GROUP BY 1)
             ORDER BY {self.key}"""
         parquet_relation(database, file).create_view("event_rows")
+        yield from database.sql(query).to_arrow_reader(100_000)
+
+    def history(self, file: Path, database: duckdb.DuckDBPyConnection) -> Iterator[pa.RecordBatch]:
+        """The rows of the same `file` at which an id's values change, in order of time.
+
+        A table's row is whole, and lists its id. An event's leaves as it was what it does not state.
+        """
+        names = [f'"{name}"' for name in self.schema.names if name not in (self.key, KNOWN_FROM)]
+        is_table = not self.in_event_rows
+        values = names if is_table else [f"last_value({name} IGNORE NULLS) OVER in_time AS {name}" for name in names]
+        in_time, row = (
+            f"in_time AS (PARTITION BY {self.key} ORDER BY {KNOWN_FROM})",
+            f"row({', '.join(names or ['0'])})",
+        )
+        query = f"""
+            WITH at_each_time AS (
+                SELECT {", ".join([self.key, KNOWN_FROM, *(f"min({name}) AS {name}" for name in names)])}
+                FROM timed_rows GROUP BY ALL
+            ), filled AS (SELECT {", ".join([self.key, KNOWN_FROM, *values])} FROM at_each_time WINDOW {in_time})
+            SELECT *, {is_table} AS listed FROM filled WINDOW {in_time}
+            QUALIFY CASE WHEN row_number() OVER in_time = 1 THEN {is_table}
+                ELSE {row} IS DISTINCT FROM lag({row}) OVER in_time END
+            ORDER BY {KNOWN_FROM}, {self.key}"""
+        parquet_relation(database, file).create_view("timed_rows")
         yield from database.sql(query).to_arrow_reader(100_000)
 
     def check_categories(self, table: duckdb.DuckDBPyRelation) -> None:
@@ -141,3 +170,23 @@ class Profiles:
                 count, first = self.not_numbers.get(name, (0, cells[0][1]))
                 self.not_numbers[name] = count + len(cells), first
         return pa.table(columns).select(self.schema.names)
+
+
+def _repeated(ids: pa.Array, seen: set[str]) -> list[Rejection]:
+    rejected = []
+    for row, text in enumerate(ids.to_pylist()):
+        if text is None or text in seen:
+            rejected.append(Rejection(row, _NO_ID if text is None else _REPEATED_ID, text))
+        seen.add(text)
+    return rejected
+
+
+def _untimed(ids: pa.Array, times: pa.Array) -> list[Rejection]:
+    """Tomorrow's price must not be served today."""
+    faults = {
+        _YET_TO_COME: pc.greater(times, pa.scalar(now() + CLOCK_SKEW, TIME_TYPE)),
+        _NO_TIME: times.is_null(),
+        _NO_ID: ids.is_null(),
+    }
+    reasons = {row: reason for reason, rows in faults.items() for row in pc.indices_nonzero(rows).to_pylist()}
+    return [Rejection(row, reasons[row]) for row in sorted(reasons)]

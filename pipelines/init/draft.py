@@ -16,10 +16,10 @@ from shortlist.errors import InputError
 from shortlist.io.events import type_weight
 from shortlist.io.file_batches import FileBatch
 from shortlist.io.ids import id_column
-from shortlist.io.names import find_column, listing, name_key, quoted
+from shortlist.io.names import find_column, listing, name_key, quoted, require_column, slugs
 from shortlist.io.tables import naming_file, read_file_batches, table_files
 from shortlist.pipelines.init.guess_attributes import GuessedAttributes, guess_attributes
-from shortlist.pipelines.init.guess_roles import guess_roles, name_rank
+from shortlist.pipelines.init.guess_roles import guess_roles, guess_time_column, name_rank
 from shortlist.pipelines.init.guess_spelling import guess_decimal, guess_time_format
 from shortlist.pipelines.init.survey import Survey
 
@@ -46,7 +46,9 @@ class Draft:
         with closing(self._batches("events")) as batches:
             first_batch = self._first_batch("events", batches)
             roles = self._guess_columns(first_batch, batches, given_roles)
-        others = [name for name in first_batch.table.column_names if name not in roles.values()]
+        others = [
+            name for name in first_batch.table.column_names if name not in (*roles.values(), *events.get("context", ()))
+        ]
         self.left_out["events"] = dict.fromkeys(others, "describes the event, not its item or user")
         without_table = [key for key, section in _SECTIONS.items() if section not in self.sections]
         others = others[:_MOST_OTHER_COLUMNS] if without_table else []
@@ -84,8 +86,11 @@ class Draft:
         parts = len(table_files(events["path"], self.workspace))
         among = f" (the first of {parts} files, read as parts of one log)" if parts > 1 else ""
         with naming_file(f"{first_batch.file}{among}"):
-            roles = guess_roles(first_batch.table, given, events.get("time_format"))
-        events |= roles
+            names, cure = first_batch.table.column_names, "Correct --context."
+            context = [*dict.fromkeys(require_column(names, name, cure=cure) for name in events.pop("context", ()))]
+            spare = [name for name in context if name not in given.values()]
+            roles = guess_roles(first_batch.table.drop_columns(spare), given, events.get("time_format"))
+        events |= roles | ({"context": context} if context else {})
         if "time_format" not in events:
             tables = (batch.table for batch in chain([first_batch], rest))
             times = (table[name] for table in tables if (name := find_column(table.column_names, roles["time"])))
@@ -122,6 +127,10 @@ class Draft:
             events["weights"] = {name: int(name == "1") if is_flag else type_weight(name, {}) for name in types}
             self.comments["events.type"] = ", ".join(f"{count:,} {name}" for name, count in list(types.items())[:8])
             self.comments["events.weights"] = "by their names; 0 only counts as seen"
+        if context := slugs(events.get("context", ())):
+            events["per_item"] = [name for name, key in context.items() if survey.describes_an_item(name, key)]
+            self.comments["events.context"] = "`recommend` and `score` take these too"
+            self.comments["events.per_item"] = "those that describe one item in a request, and not the request"
         share = survey.repeat_share()
         events["repeats"] = share >= REPEATS_FROM
         verdict = "may be recommended again" if events["repeats"] else "are not recommended again"
@@ -145,7 +154,20 @@ class Draft:
         sample = first_batch.table.slice(0, 50_000)
         with naming_file(first_batch.file):
             self.sections[section]["id"] = id_name = self._id_column(key, sample, survey)
-        self._add_attributes(section, guess_attributes(sample.drop_columns(id_name), of_items=key == ITEM), first_batch)
+            if time := guess_time_column(sample, id_name):
+                self._guess_table_times(section, time)
+                self.comments[f"{section}.time"] = "an id has several rows, and each holds from its time on"
+        sample = sample.drop_columns([id_name, *filter(None, [time])])
+        self._add_attributes(section, guess_attributes(sample, of_items=key == ITEM), first_batch)
+
+    def _guess_table_times(self, section: str, name: str) -> None:
+        """Dates that could be either way round are taken to be written as the log's are."""
+        try:
+            spelling = guess_time_format(name, (batch.table[name] for batch in self._batches(section)))
+        except InputError:
+            if not (spelling := self.sections["events"].get("time_format")):
+                raise
+        self.sections[section] |= {"time": name} | ({"time_format": spelling} if spelling else {})
 
     def _id_column(self, key: str, sample: pa.Table, survey: Survey) -> str:
         """The column that has the log's name for the id; or else the best-named one whose values are in the log."""
@@ -176,7 +198,7 @@ class Draft:
         if found.settings():
             decimal = self.sections["events"].get("decimal")
             self.sections[section] = {"decimal": decimal} if decimal and found.numbers else {}
-            self.comments[section] = "from the event rows, by their first value, since later ones would leak"
+            self.comments[section] = "from the event rows, each time by their latest earlier value"
             self._add_attributes(section, replace(found, left_out={}), first_batch)
 
     def _add_attributes(self, section: str, found: GuessedAttributes, first_batch: FileBatch) -> None:

@@ -14,6 +14,7 @@ from shortlist.io.cells import cell_text, is_blank, is_bytes
 from shortlist.io.names import words
 from shortlist.io.numbers import read_number
 from shortlist.io.times import date_readings
+from shortlist.pipelines.ingest.context import CODES
 
 _MOST_CATEGORIES = 20_000
 _TITLES = (
@@ -27,9 +28,6 @@ _GENRES = (
     r"\b(department|section|aisle|topics?|(product|item) (type|group))\b",
 )  # best first
 _LISTS = r"\b(genres?|tags|categories|keywords|topics|interests|labels)\b"
-_CODES = (
-    r"\b(id|code|no|nr|zip|zipcode|postcode|occupation|category|type|class|group|brand|department|gender|sex|region)\b"
-)
 _PERSONAL = r"\b(e ?mail|phone|password|address|street|ip|iban|ssn|(first|last|sur|full|user|customer) ?name)\b|^name$"
 # Totals at the time of the export have counted the events that the model is tested on.
 _TOTALS = (
@@ -107,7 +105,7 @@ def _add_by_kind(name: str, cells: list[Any], found: GuessedAttributes) -> str |
     """Files the column under its kind, or says why it has none."""
     if len(found.categories + found.multi_valued + found.numbers) == MAX_ATTRIBUTES:
         return f"past the limit of {MAX_ATTRIBUTES} attributes"
-    is_code = re.search(f"{_CODES}|{_LISTS}", _spaced(name)) or any(re.fullmatch(r"0\d+", str(cell)) for cell in cells)
+    is_code = re.search(f"{CODES}|{_LISTS}", _spaced(name)) or any(re.fullmatch(r"0\d+", str(cell)) for cell in cells)
     if not is_code and _are_numbers(cells):
         found.numbers.append(name)
         return None

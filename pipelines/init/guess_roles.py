@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from shortlist.errors import InputError
-from shortlist.io.cells import is_blank
+from shortlist.io.cells import is_blank, text_column
 from shortlist.io.names import listing, name_key, require_column, words
 from shortlist.io.numbers import read_number
 from shortlist.io.times import date_readings, time_column
@@ -20,6 +20,7 @@ _THINGS = (
     "item|product|prod|stock|article|content|movie|film|video|book|song|track|game|app|post|story|news|course|recipe|"
     "listing|business|venue|restaurant|hotel|job|anime|goods|offer|document|doc|artikel|produkt|producto|produit|produto"
 )
+_AN_END = r"\b(to|until|end|ends|expires|expiry)\b"
 _NOT_THE_EVENT = (
     r".*(ship|deliver|birth|signup|regist|join|updat|modif|expir|due|releas|publish|ingest|load|duration|zone).*"
 )
@@ -109,6 +110,22 @@ def guess_roles(sample: pa.Table, given: Mapping[str, str | None], time_format: 
     return roles
 
 
+def guess_time_column(sample: pa.Table, id_name: str) -> str | None:
+    """In a table of items or users whose ids repeat, the column of times that tells the rows of one id apart."""
+
+    def distinct(*names: str) -> int:
+        return len(pa.table({name: text_column(sample[name]) for name in names}).group_by(names).aggregate([]))
+
+    if (ids := distinct(id_name)) > 0.99 * len(sample):
+        return None
+    cells = {name: _cells(sample[name]) for name in sample.column_names if name != id_name}
+    timed = [
+        name for name in cells if _holds_times(cells[name], None) and not re.search(_AN_END, " ".join(words(name)))
+    ]
+    best = max(_best_named("time", timed) + timed, key=lambda name: distinct(id_name, name), default=None)
+    return best if best and distinct(id_name, best) > (ids + len(sample)) / 2 else None
+
+
 def name_rank(role: str, name: str) -> int:
     """Lower is a better name for the role; the number of patterns means that it is none."""
     # `user_id:token` carries its type, and `properties.sku` its parent.
@@ -154,12 +171,17 @@ def _holds_event_types(cells: list[str]) -> bool:
     return len(kinds) <= 10 and len(kinds & _COMMON_TYPES) >= 2
 
 
-def _time_candidates(free: list[str], cells: Mapping[str, list[str]], time_format: str | None) -> list[str]:
-    def holds_times(name: str) -> bool:
-        times = time_column(pa.array(cells[name], pa.string()), time_format).is_valid().to_pylist()
-        return _mostly([valid or bool(date_readings(cell)) for valid, cell in zip(times, cells[name], strict=True)])
+def _holds_times(cells: list[str], time_format: str | None) -> bool:
+    times = time_column(pa.array(cells, pa.string()), time_format).is_valid().to_pylist()
+    return _mostly([valid or bool(date_readings(cell)) for valid, cell in zip(times, cells, strict=True)])
 
-    timed = [name for name in free if holds_times(name) and not re.fullmatch(_ID, "".join(words(name)[-1:]))]
+
+def _time_candidates(free: list[str], cells: Mapping[str, list[str]], time_format: str | None) -> list[str]:
+    timed = [
+        name
+        for name in free
+        if _holds_times(cells[name], time_format) and not re.fullmatch(_ID, "".join(words(name)[-1:]))
+    ]
     likely = [name for name in timed if not re.fullmatch(_NOT_THE_EVENT, name_key(name))] or timed
     named = _best_named("time", free)
     if not (best := _best_named("time", likely)) and named and name_rank("time", named[0]) == 0:

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,6 +35,7 @@ def init(
     rating: str | None = None,
     type: str | None = None,
     quantity: str | None = None,
+    context: Sequence[str] | None = None,
     time_format: str | None = None,
     min_rating: float | None = None,
     max_malformed: float | None = None,
@@ -47,7 +49,7 @@ def init(
 
     Args:
         events: The log, as a file, folder or glob, or as a pandas or Arrow table, which is saved in `data/`.
-        items: A table with one row for each item, in any of the same forms.
+        items: A table with one row for each item, or for each item and time, in any of the same forms.
         users: A table with one row for each user, in any of the same forms.
         workspace: The folder that gets `shortlist.toml`, `feature_repo/` and `data/`.
         user: The log's column of user ids.
@@ -56,6 +58,7 @@ def init(
         rating: The log's column of ratings, or "none" to use none.
         type: The log's column of event types, such as view, cart and buy, or "none" to use none.
         quantity: The log's column of quantities, in which zero or less is a return, or "none" to use none.
+        context: The log's columns that describe a request, such as its device, or one item in it, such as a price.
         time_format: How times are written: "day-first", "month-first", "excel", a unit such as "seconds", or a
             `strptime` pattern.
         min_rating: The lowest rating that is a positive, below which an event only counts as seen.
@@ -82,6 +85,7 @@ def init(
     given: dict[str, dict[str, Any]] = {
         "events": {
             "encoding": encoding,
+            "context": [context] if isinstance(context, str) else context or None,
             "time_format": time_format,
             "min_rating": min_rating,
             "max_malformed": max_malformed,

@@ -1,20 +1,23 @@
 """What `init` measures on the whole log: its types, ratings and repeats, and what its other columns describe."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from shortlist.columns import EVENT_TYPE, ITEM, RATING, TIME, USER, WEIGHT
+from shortlist.columns import CONTEXT, EVENT_TYPE, ITEM, RATING, TIME, USER, WEIGHT
 from shortlist.config.inputs import EventsConfig
-from shortlist.io.cells import is_bytes, text_column
+from shortlist.io.cells import is_bytes, map_cells, text_column
 from shortlist.io.database import parquet_relation
-from shortlist.io.events import EVENT_SCHEMA, weights
+from shortlist.io.events import event_schema, weights
 from shortlist.io.names import find_column, words
 from shortlist.io.output import table_writer
+from shortlist.pipelines.ingest.context import describes_an_item, kind_of
 from shortlist.pipelines.ingest.log import LogBatches, read_log
 from shortlist.pipelines.ingest.set_aside import SetAside
 
@@ -40,8 +43,9 @@ class Survey:
         """Reads the log once. `others` are the columns that might describe items or users."""
         self._database = database
         self._others = {name: f"other_{position}" for position, name in enumerate(others)}
+        self._event_schema = event_schema(config)
         schema = pa.schema(
-            [*EVENT_SCHEMA, (WEIGHT, pa.float32()), *((alias, pa.string()) for alias in self._others.values())]
+            [*self._event_schema, (WEIGHT, pa.float32()), *((alias, pa.string()) for alias in self._others.values())]
         )
         self._events, self._file, self.set_aside = 0, scratch / "survey.parquet", SetAside()
         with table_writer(schema, self._file, scratch=True) as write:
@@ -56,7 +60,7 @@ class Survey:
         with pq.ParquetFile(self._file) as file:
             for table in map(pa.table, file.iter_batches(500_000)):
                 yield (
-                    table.select(EVENT_SCHEMA.names),
+                    table.select(self._event_schema.names),
                     table.select([*self._others.values()]).rename_columns([*self._others]),
                 )
 
@@ -106,6 +110,14 @@ class Survey:
         kappas = {key: self._kappa(key, self._others[name]) for key in (ITEM, USER)}
         best = max(kappas, key=lambda key: kappas[key])
         return best if kappas[best] >= 0.6 else None
+
+    def describes_an_item(self, name: str, key: str) -> bool:
+        """Of the column of the context with this name, and this `key` in an event's JSON."""
+        query = f"SELECT {USER}, {ITEM}, epoch_us({TIME}), {CONTEXT} FROM log WHERE {self._sampled(USER)}"
+        users, items, times, contexts = self._database.sql(query).to_arrow_table().columns
+        cells = map_cells(contexts, lambda text: json.loads(text).get(key), pa.string())
+        users, items = (pc.index_in(ids, pc.unique(ids)).to_numpy() for ids in (users, items))
+        return describes_an_item(cells, kind_of(name, cells), users, times.to_numpy(), items)
 
     def one_row_each(self, key: str, names: Sequence[str]) -> pa.Table:
         """A sample of the named columns, with one row for each id."""

@@ -20,6 +20,7 @@ from shortlist.catalogue import Trend
 from shortlist.columns import ITEM, KNOWN_FROM, STAMP, USER
 from shortlist.config.operations import ComputeConfig
 from shortlist.feature_repo.views import history_features
+from shortlist.feature_repo.views.genre_preference import GenreHistory
 from shortlist.feature_repo.views.item_stats import item_stats, item_stats_of
 from shortlist.feature_repo.views.item_trend import (
     NO_EVENT,
@@ -62,7 +63,7 @@ class FeatureRows:
         return term_matrix(self._schema.items, self._log.item_versions.first, ITEM, self._log.item_ids)
 
     @cached_property
-    def _genres(self) -> "GenreHistory":
+    def _genres(self) -> GenreHistory:
         versions, attributes = self._log.item_versions, self._schema.items
         later = genre_bits(terms_of_rows(attributes, versions.later), len(attributes.genres))
         changed, stamps = codes_in(self._log.item_ids, versions.later[ITEM]), self._timeline.change_stamps(versions)
@@ -203,21 +204,3 @@ class FeatureRows:
             ) as writer,
         ):
             yield writer
-
-
-class GenreHistory:
-    """Each item's genres, as the bits of one integer, at any moment."""
-
-    def __init__(self, first: Array, changed: Codes, stamps: Times, later: Array) -> None:
-        """`first` has every item's before any change. The others have a place for each change, in order of time."""
-        self._first, self._stamps, self._stride = first, stamps, len(stamps) + 1
-        keys = changed.astype(np.int64) * self._stride + np.arange(len(stamps))
-        self._keys, self._later = np.sort(keys), later[np.argsort(keys)]
-
-    def at(self, items: Codes, moments: Times) -> Array:
-        if not len(self._keys):
-            return np.asarray(self._first[items])
-        made = np.searchsorted(self._stamps, moments, side="right")
-        latest = np.searchsorted(self._keys, items.astype(np.int64) * self._stride + made) - 1
-        is_changed = (latest >= 0) & (self._keys[latest] // self._stride == items)
-        return np.where(is_changed, self._later[latest], self._first[items])

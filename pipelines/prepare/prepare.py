@@ -10,14 +10,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shortlist.attributes import Schema
-from shortlist.columns import EVENTS, ITEMS, RECORDED, USERS
+from shortlist.columns import EVENTS, ITEM_HISTORY, ITEMS, RECORDED, USER_HISTORY, USERS
 from shortlist.config import Config
 from shortlist.errors import InputError, StoreError
+from shortlist.feature_repo.custom.declarations import Pinned, pinned_views
+from shortlist.feature_repo.custom.project import is_in_workspace
 from shortlist.feature_repo.erasure import discard
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.repository import write_feature_repo
 from shortlist.io.names import listing
 from shortlist.pipelines.examples import source_of
+from shortlist.pipelines.prepare.custom_rows import copy_custom_views
 from shortlist.pipelines.prepare.feature_rows import FeatureRows
 from shortlist.pipelines.prepare.request_record import record_requests
 from shortlist.pipelines.prepare.sources import (
@@ -32,6 +35,7 @@ from shortlist.pipelines.split.folds import Split
 from shortlist.pipelines.split.log import load_log
 from shortlist.plugins import pin, write_copies
 from shortlist.progress import say
+from shortlist.ranking.features.fields import FieldFeatures
 from shortlist.ranking.matrix import group_class
 from shortlist.recall.registry import check_recall
 from shortlist.release import Basis, Release
@@ -82,15 +86,21 @@ def prepare(workspace: Workspace, config: Config) -> Prepared:
     Variety.of(config.rules, auto=Variety(), has_genres=bool(config.items and config.items.genre_column))
     for name in config.ranker.features:
         group_class(name)
+    if (config.features.views or config.events.context) and FieldFeatures.name not in config.ranker.features:
+        raise InputError(
+            f"`features.views` and `events.context` reach the ranker through the group `{FieldFeatures.name}`, which "
+            "`ranker.features` lacks. Add it there, or use another recipe than classic."
+        )
     journal = Journal(workspace)
     position = journal.position()
     digest = sources_digest(workspace, config, f"{journal.epoch_at(position)}:{position}")
     write_feature_repo(workspace.root)
 
     release = workspace.prepared()
-    if release and not release.is_sealed and release.basis.digest == digest:
+    # Nothing tells whether the rows of a custom view have changed since.
+    if release and not release.is_sealed and release.basis.digest == digest and not config.features.views:
         say(f"  Reusing what was prepared for release {release.id}")
-        return _load(release, config)
+        return _load(release, config, pinned_views(workspace.root, config))
 
     prepared = _prepare_new(
         workspace, config, journal, position, digest, partial(gather, workspace, config, journal, position)
@@ -110,6 +120,8 @@ def prepare_again(workspace: Workspace, old: Release, config: Config) -> Prepare
         folder.mkdir()
         for name in (EVENTS, RECORDED, ITEMS, USERS):
             shutil.copyfile(old.log / name, folder / name)
+        for path in filter(Path.exists, (old.log / ITEM_HISTORY, old.log / USER_HISTORY)):
+            shutil.copyfile(path, folder / path.name)
         write_changes(journal, position, folder)
 
     return _prepare_new(workspace, config, journal, position, "", copy_log)
@@ -123,13 +135,19 @@ def _prepare_new(
     digest: str,
     write_log: Callable[[Path], None],
 ) -> Prepared:
+    pinned = pinned_views(workspace.root, config)
     release = workspace.new_release()
     try:
         write_log(release.log)
-        prepared = _load(release, config)
+        prepared = _load(release, config, pinned)
         timeline = prepared.split.timeline
         if prepared.schema.items.listed_only and (unlisted := unlisted_items(timeline.log)):
             say(f"  The item table lacks {listing(unlisted, most=5)}, so no list offers that. See `items.complete`.")
+        if per_item := [field.name for field in prepared.schema.context if field.per_item]:
+            say(
+                f"  {listing(per_item)}: the log has this only for the items that were taken, so it is kept, but the "
+                "ranker cannot learn from it. If it describes the whole request, set `events.per_item`."
+            )
         prepared.rows.write("train")
         prepared.rows.write_index()
         record_requests(prepared.split, release.log)
@@ -152,8 +170,11 @@ def _prepare_new(
     return prepared
 
 
-def _load(release: Release, config: Config) -> Prepared:
+def _load(release: Release, config: Config, pinned: Pinned) -> Prepared:
     split = source_of(config).split(load_log(release.log, config), config)
     schema = fit_schema(split.timeline, config)
+    if pinned.views:
+        schema.views = copy_custom_views(release, config, split, pinned)
+        schema.are_views_in_workspace = is_in_workspace(Workspace.of(release).root, config.features)
     rows = FeatureRows(release, schema, split.timeline, split.folds, config.compute.ray_address)
     return Prepared(release, config, schema, split, rows)

@@ -44,5 +44,6 @@ def _requests(log: Log, part: str, fold: Fold) -> pa.Table:
             "moment": requests.moments,
             "summary_moment": requests.summary_moments,
             "item_moment": requests.item_moments,
+            "custom_moment": requests.real_times - log.lead,
         }
     )

@@ -10,20 +10,29 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from shortlist.columns import EVENTS, ITEM, ITEM_CHANGES, RECORDED, SET_ASIDE, TIME, USER, USER_CHANGES, USERS
+from shortlist.columns import (
+    EVENTS,
+    ITEM,
+    ITEM_CHANGES,
+    RECORDED,
+    SET_ASIDE,
+    TIME,
+    USER,
+    USER_CHANGES,
+    USER_HISTORY,
+    USERS,
+)
 from shortlist.config import OPERATIONAL, Config
 from shortlist.config.inputs import EventsConfig
 from shortlist.feature_repo.copies import lacking_from, resolution_of
 from shortlist.feature_repo.erasure import purge_file, purge_set_aside
-from shortlist.feature_repo.journal import Journal, Kind
+from shortlist.feature_repo.journal import ENTRIES_AT_ONCE, Journal, Kind
 from shortlist.files import checksum
-from shortlist.io.events import EVENT_SCHEMA
+from shortlist.io.events import event_schema
 from shortlist.io.times import TIME_TYPE
 from shortlist.pipelines.ingest.ingest import ingest, input_files
 from shortlist.progress import say
 from shortlist.workspace import Workspace
-
-ENTRIES_AT_ONCE = 200_000
 
 
 def sources_digest(workspace: Workspace, config: Config, position: str) -> str:
@@ -45,7 +54,7 @@ def gather(workspace: Workspace, config: Config, journal: Journal, position: int
     erased = {
         user for entries in journal.entries(0, position, ENTRIES_AT_ONCE, ["erasure"]) for user in entries.erased()
     }
-    for name in (EVENTS, USERS):
+    for name in (EVENTS, USERS, USER_HISTORY):
         purge_file(folder / name, erased)
     if (folder / SET_ASIDE).exists():
         purge_set_aside(folder / SET_ASIDE, erased)
@@ -61,7 +70,8 @@ def export_resolution(folder: Path) -> int:
 def _write_recorded(journal: Journal, position: int, config: EventsConfig, folder: Path) -> int:
     """A newer export may hold recorded events too, and those count once."""
     batches = journal.entries(0, position, ENTRIES_AT_ONCE, ["event"])
-    recorded = pa.concat_tables([EVENT_SCHEMA.empty_table(), *(entries.events() for entries in batches)])
+    schema = event_schema(config)
+    recorded = pa.concat_tables([schema.empty_table(), *(run.events(schema) for run in batches)])
     if len(recorded):
         since = pc.min(recorded[TIME]).as_py() - timedelta(days=2)
         near = ds.field(USER).isin(pc.unique(recorded[USER])) & (ds.field(TIME) >= pa.scalar(since, TIME_TYPE))

@@ -1,5 +1,6 @@
 """The whole log in arrays, sorted by user and time."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,10 +13,12 @@ import pyarrow.parquet as pq
 
 from shortlist.arrays import Array, Codes, Mask, Times, offsets_of
 from shortlist.columns import (
+    CONTEXT,
     EVENT_TYPE,
     EVENTS,
     ITEM,
     ITEM_CHANGES,
+    ITEM_HISTORY,
     ITEMS,
     KNOWN_FROM,
     QUANTITY,
@@ -24,9 +27,11 @@ from shortlist.columns import (
     TIME,
     USER,
     USER_CHANGES,
+    USER_HISTORY,
     USERS,
 )
 from shortlist.config import Config
+from shortlist.feature_repo.copies import resolution_of
 from shortlist.feature_repo.stores.backend import digest
 from shortlist.feature_repo.views.user_history import event_arrays
 from shortlist.io.events import without_impressions
@@ -44,6 +49,8 @@ class Log:
     users: Codes
     events: History
     moments: Times  # an event sees those with an earlier moment: its time, nudged on where ties follow the file
+    real_times: Times  # as the log has them. `events.times` come to be those of the clock by which features age
+    contexts: pa.DictionaryArray | None  # of each event, as JSON
     item_versions: Versions
     user_versions: Versions
     repeats: bool
@@ -86,6 +93,20 @@ class Log:
             low, high = np.where(open_ & earlier, middle + 1, low), np.where(open_ & ~earlier, middle, high)
         return np.asarray(low)
 
+    @cached_property
+    def lead(self) -> int:
+        """How long before a request a custom view's row must be stamped, to be read for it.
+
+        A row with the very time of an event may have been made from that event. Where the log's times are cut to whole
+        minutes or more, though, the event came after the time that it shows.
+        """
+        return int(resolution_of(self.real_times) == 1)
+
+    def context_at(self, events: Array) -> list[dict[str, str]]:
+        if self.contexts is None:
+            return [{}] * len(events)
+        return list(map(json.loads, self.contexts.take(events).to_pylist()))
+
     def listed_items(self) -> Codes:
         """Those of the user's item table, which are known from the start."""
         table = self.item_versions.first
@@ -93,13 +114,13 @@ class Log:
 
     def with_item_order(self, ids: pa.Array) -> "Log":
         """Under another item index. Every step keeps its positions."""
-        events = self.events._replace(items=codes_in(ids, self.item_ids)[self.events.items])
+        events, contexts = self.events._replace(items=codes_in(ids, self.item_ids)[self.events.items]), self.contexts
         if self.ties_together:
             sizes, order = np.diff(self.step_starts), np.arange(len(self))
             tied = order[np.repeat(sizes > 1, sizes)]
             order[tied] = tied[event_order(self.users[tied], events.take(tied), ties_together=True)]
-            events = events.take(order)
-        return replace(self, item_ids=ids, events=events)
+            events, contexts = events.take(order), contexts and contexts.take(order)
+        return replace(self, item_ids=ids, events=events, contexts=contexts)
 
 
 def load_log(folder: Path, config: Config) -> Log:
@@ -110,9 +131,13 @@ def load_log(folder: Path, config: Config) -> Log:
             for batch in file.iter_batches(4_000_000, columns=[*columns, EVENT_TYPE]):
                 yield without_impressions(pa.table(batch), config.events)
 
-    item_versions, user_versions = load_versions(folder, folder)
-    need = Need.of_training(sum(file.metadata.num_rows for file in files), len(item_versions.first))
+    need = Need.of_training(sum(file.metadata.num_rows for file in files), pq.read_metadata(folder / ITEMS).num_rows)
     need.workers_that_fit(config.compute)  # refuses a log that is too large, before loading it
+    together = config.split.ties_together
+    times = np.concatenate([table[TIME].cast(pa.int64()).to_numpy() for table in batches(TIME)])
+    moments = times if together else _nudged(times)
+    item_versions, user_versions = load_versions(folder, folder, delay_of(times, moments))
+    del times
     item_ids = pa.concat_arrays([pa.array([""]), _in_hash_order([*map(_distinct, batches(ITEM)), item_versions.ids])])
     user_ids = _in_hash_order([*map(_distinct, batches(USER)), user_versions.ids])
     users, parts = [], []
@@ -121,21 +146,32 @@ def load_log(folder: Path, config: Config) -> Log:
         parts.append(event_arrays(table, codes_in(item_ids, table[ITEM]), config.events))
     owners, events = np.concatenate(users), History(*map(np.concatenate, zip(*parts, strict=True)))
     del users, parts
-    together = config.split.ties_together
-    moments = events.times if together else _nudged(events.times)
     order = np.lexsort((moments, owners))
+    events, contexts = events.take(order), None
+    if config.events.context:
+        texts = pa.chunked_array([table[CONTEXT].combine_chunks() for table in batches(CONTEXT)], pa.string())
+        contexts = texts.fill_null("{}").dictionary_encode().combine_chunks().take(order)
+    moments = moments[order]
+    timing = moments, moments if together else events.times
     tables = item_versions, user_versions
-    return Log(
-        user_ids, item_ids, owners[order], events.take(order), moments[order], *tables, config.events.repeats, together
-    )
+    return Log(user_ids, item_ids, owners[order], events, *timing, contexts, *tables, config.events.repeats, together)
 
 
-def load_versions(tables: Path, changes: Path) -> tuple[Versions, Versions]:
+def delay_of(times: Times, moments: Times) -> int:
+    """How long after an event's time every event of that time has had its moment."""
+    return int((moments - times).max(initial=0)) + 1
+
+
+def load_versions(tables: Path, changes: Path, delay: int) -> tuple[Versions, Versions]:
     """Of the items and of the users, from the tables in one folder and the changes in another."""
-    return (
-        Versions.of(pq.read_table(tables / ITEMS), pq.read_table(changes / ITEM_CHANGES)),
-        Versions.of(pq.read_table(tables / USERS), pq.read_table(changes / USER_CHANGES)),
-    )
+
+    def load(name: str, changes_name: str, history_name: str) -> Versions:
+        table = pq.read_table(tables / name)
+        history = table[:0].append_column("listed", pa.array([], pa.bool_()))  # format 1 has none
+        history = pq.read_table(tables / history_name) if (tables / history_name).exists() else history
+        return Versions.of(table, pq.read_table(changes / changes_name), history, delay)
+
+    return load(ITEMS, ITEM_CHANGES, ITEM_HISTORY), load(USERS, USER_CHANGES, USER_HISTORY)
 
 
 def codes_in(index: pa.Array, ids: pa.Array | pa.ChunkedArray) -> Codes:

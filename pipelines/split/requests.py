@@ -18,6 +18,7 @@ class Requests:
     summary_moments: Times  # the other user views as of this one,
     item_moments: Times  # and the item views as of this
     times: Times  # what a caller would have passed as the request's time
+    real_times: Times  # the same, before the clock has cut any silence short
     label_starts: Array
     label_ends: Array
     is_return_visit: Mask  # a return visit with all its later positives, as against the next click
@@ -48,8 +49,9 @@ class Requests:
 
 def spanning(log: Log, users: Array, moments: Times, starts: Array, ends: Array, is_return_visit: bool) -> Requests:
     """Requests whose labels lie from `starts` to `ends`. Those without a label are left out."""
-    times = log.events.times[starts.clip(max=len(log) - 1)]
-    requests = Requests(users, moments, moments, moments, times, starts, ends, np.full(len(users), is_return_visit))
+    times, real_times = (column[starts.clip(max=len(log) - 1)] for column in (log.events.times, log.real_times))
+    flags = np.full(len(users), is_return_visit)
+    requests = Requests(users, moments, moments, moments, times, real_times, starts, ends, flags)
     return requests.take(log.labels_before[ends] > log.labels_before[starts])
 
 
@@ -66,7 +68,8 @@ def return_visits(log: Log, first_event: int, horizon: int) -> Requests:
     users = np.unique(log.users[(log.moments >= moment) & (log.moments < horizon)])
     span = log.position(users, moment), log.position(users, horizon)
     requests = spanning(log, users, np.full(len(users), moment), *span, is_return_visit=True)
-    return replace(requests, times=np.full(len(requests), log.events.times[first_event]))
+    times, real_times = (np.full(len(requests), column[first_event]) for column in (log.events.times, log.real_times))
+    return replace(requests, times=times, real_times=real_times)
 
 
 def last_of_each_user(requests: Requests) -> Requests:

@@ -89,6 +89,13 @@ def timeline_of(log: Log, config: Config, windows: int) -> Timeline:
         raise InputError(
             f"None of the {len(log):,} events is a positive. Check `events.min_rating` and the weights of the types."
         )
+    if not config.split.uses_request_time and (
+        timed := [one for one in (config.items, config.users) if one and one.time]
+    ):
+        raise InputError(
+            f"The rows of {timed[0].path} hold from their own times, but a request has no time under leave-one-out. "
+            'Use split.kind = "time", or a table with one row for each id.'
+        )
     if config.split.uses_request_time:
         periods, visible = periods_by_time(log, config, windows), log.moments
     else:

@@ -1,4 +1,4 @@
-"""The items' or the users' attributes through time: as the table has them, and after each recorded change."""
+"""The items' or the users' attributes through time: as the user's files have them, and after each recorded change."""
 
 import json
 from dataclasses import dataclass
@@ -22,8 +22,17 @@ class Versions:
     times: Times  # of the changes, rising
 
     @classmethod
-    def of(cls, table: pa.Table, changes: pa.Table) -> "Versions":
-        """Both tables have the id first. A table that was exported after a change is taken back to before it."""
+    def of(cls, table: pa.Table, changes: pa.Table, history: pa.Table, delay: int) -> "Versions":
+        """All three tables have the id first.
+
+        Args:
+            table: Each id's first row. One that was exported after a recorded change is taken back to before it.
+            changes: Those of the journal.
+            history: The later rows of the user's files, in order of time. If they list their ids, the first ones too.
+            delay: How long after its time an event's values hold, so that no request for that very event sees them.
+        """
+        is_listed = np.array(history["listed"], bool)
+        table = table[:0] if is_listed.any() else table
         key, schema = table.column_names[0], pa.schema([*table.schema, *FLAGS])
         is_changed = pc.is_in(table[key], pc.unique(changes[key]))
         first = {row[key]: row for row in table.filter(is_changed).to_pylist()}
@@ -36,16 +45,23 @@ class Versions:
             known = {name: value for name, value in values.items() if value is not ...}
             apply_changes(first, [(entity, known)], table.schema)
 
+        # Only ids with a recorded change go row by row, since it may name any few of the attributes.
+        times = history[KNOWN_FROM].cast(pa.int64()).to_numpy() + np.where(is_listed, 0, delay)
+        history = history.drop_columns([KNOWN_FROM, "listed"])
+        is_mixed = np.array(pc.is_in(history[key], pc.unique(changes[key])), bool)
+        steps = [(row[key], row) for row in history.filter(is_mixed).to_pylist()] + list(zip(ids, edits, strict=True))
+        step_times = np.concatenate([times[is_mixed], np.maximum.accumulate(changes[TIME].to_numpy())])
+        order = np.argsort(step_times, kind="stable")
         rows = {entity: {key: entity} for entity in ids}
         rows |= {entity: row | {"listed": row[KNOWN_FROM] is None} for entity, row in first.items()}
-        later = [after for _, after in apply_changes(rows, zip(ids, edits, strict=True), schema)]
-        return cls(
-            pa.concat_tables(
-                [table.filter(pc.invert(is_changed)), pa.Table.from_pylist([*first.values()], table.schema)]
-            ),
-            pa.Table.from_pylist(later, schema),
-            np.maximum.accumulate(changes[TIME].to_numpy()),
-        )
+        mixed = [after for _, after in apply_changes(rows, (steps[at] for at in order), schema)]
+
+        unmixed = history.append_column("listed", pa.array(is_listed)).filter(~is_mixed)
+        later = pa.concat_tables([pa.Table.from_pylist(mixed, schema), unmixed], promote_options="default")
+        times = np.concatenate([step_times[order], times[~is_mixed]])
+        order = np.argsort(times, kind="stable")
+        first_rows = [table.filter(pc.invert(is_changed)), pa.Table.from_pylist([*first.values()], table.schema)]
+        return cls(pa.concat_tables(first_rows), later.take(order), times[order])
 
     @property
     def key(self) -> str:

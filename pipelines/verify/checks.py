@@ -10,9 +10,9 @@ from shortlist.columns import EVENTS, USER
 from shortlist.config import load_config
 from shortlist.errors import InputError, ShortlistError
 from shortlist.feature_repo.journal import Journal
-from shortlist.feature_repo.views import definitions
 from shortlist.feature_repo.writer import Writer
 from shortlist.pipelines.verify.check import Check
+from shortlist.pipelines.verify.custom import check_custom_views
 from shortlist.pipelines.verify.leakage import LEAKAGE, check_leakage
 from shortlist.pipelines.verify.skew import (
     FEATURES,
@@ -25,7 +25,7 @@ from shortlist.pipelines.verify.skew import (
 )
 from shortlist.pipelines.verify.snapshot import Snapshot, recomputed
 from shortlist.release import Release
-from shortlist.serving.promotion import checked_funnel
+from shortlist.serving.promotion import check_fingerprint, checked_funnel
 from shortlist.workspace import WRITE_LOCK, Workspace
 
 
@@ -51,7 +51,7 @@ def verify(workspace: str | Path = ".", release: str | None = None, *, sample: i
         _attempt(
             "fingerprint",
             "recall settings, features and their definitions",
-            lambda: chosen.check_fingerprint(definitions(chosen.schema)),
+            lambda: check_fingerprint(chosen),
         ),
     ]
     if not all(check.passed for check in seals):
@@ -68,7 +68,11 @@ def verify(workspace: str | Path = ".", release: str | None = None, *, sample: i
     sides = Sides(offline, online)
     features, matrices = check_features(sides, erased_entries), check_matrices(funnel, sides)
     scorer = check_scorer(funnel, online) if matrices.passed else _not_run(SCORER, "its input is in doubt")
-    return [*seals, features, matrices, scorer, check_leakage(writer.reader.retrieval, sample, rng)]
+    retrieval = writer.reader.retrieval
+    checks = [*seals, features, matrices, scorer, check_leakage(retrieval, sample, rng)]
+    if chosen.schema.views:
+        checks.append(check_custom_views(retrieval, {"user": user_ids, "item": online.item_ids}, sample, rng))
+    return checks
 
 
 def _attempt(name: str, scope: str, check: Callable[[], None]) -> Check:

@@ -8,13 +8,12 @@ import numpy as np
 
 from shortlist.arrays import Times
 from shortlist.catalogue import Catalogue
-from shortlist.feature_repo.journal import Journal
+from shortlist.feature_repo.journal import ENTRIES_AT_ONCE, Journal
 from shortlist.feature_repo.reader import Reader
 from shortlist.feature_repo.retrieval import Retrieval
 from shortlist.feature_repo.stores.values import Columns
 from shortlist.feature_repo.update import Update
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE
-from shortlist.pipelines.prepare.sources import ENTRIES_AT_ONCE
 
 
 class Snapshot(Retrieval):
@@ -65,7 +64,7 @@ def recomputed(reader: Reader, user_ids: list[str], journal: Journal) -> tuple[S
     # What an event adds to its item depends on its user's past, so every user with a fresh event is followed.
     snapshot = Snapshot(reader, list(dict.fromkeys([*user_ids, *journal.users(base)])), basis.last_stamp)
     catalogue, position, erased, gaps = snapshot.catalogue(), base, 0, 0
-    for entries in journal.entries_to_apply(base, 0, reader.position, ENTRIES_AT_ONCE):
+    for entries in journal.entries_to_apply(basis, 0, reader.position, ENTRIES_AT_ONCE):
         update = Update(snapshot, catalogue, config, basis, clock, spoken_for.__getitem__).apply(entries)
         clock = update.clock
         spoken_for |= update.spoken_for

@@ -23,7 +23,7 @@ class EventsRequest(BaseModel):
     model_config = _example(events=[{"user_id": "42", "item_id": "50", "event_id": "click-1"}])
     events: Table = Field(
         description="Each has `user_id` and `item_id`, and may have `timestamp`, `rating`, `event_type`, `quantity`, "
-        "`event_id` and `request_id`. The log's own column names work too."
+        "`event_id`, `request_id` and the fields of `events.context`. The log's own column names work too."
     )
 
 
@@ -53,6 +53,9 @@ class ListReply(Reply):
     source: Source
     items: list[Entry]
     trace: Trace | None = None
+    degraded: list[str] = Field(
+        [], description="Custom views whose store is down. The list has their last item values, and not the user's."
+    )
 
 
 class ItemsReply(Reply):
@@ -71,6 +74,10 @@ class EventsReply(Reply):
 
 class ChangesReply(Reply):
     changed: int
+
+
+class ErasureReply(Reply):
+    out_of_reach: list[str] = Field(description="Where your custom views may still hold the user. Delete them there.")
 
 
 class ReadyReply(Reply):

@@ -49,11 +49,10 @@ def write_routes(service: Service) -> APIRouter:
         """Adds or changes one profile."""
         return await change(request, recommender.update_users, [_with_id(attributes, USER, user_id)])
 
-    @router.delete("/users/{user_id:path}", response_model=bodies.Reply)
+    @router.delete("/users/{user_id:path}", response_model=bodies.ErasureReply)
     async def erase_user(request: Request, user_id: str) -> Response:
         """Erases a user from the journal and every release, and keeps their past out of later training."""
-        await service.write(partial(recommender.erase, user_id))
-        return reply(request, {})
+        return reply(request, {"out_of_reach": await service.write(partial(recommender.erase, user_id))})
 
     return router
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
-from shortlist.config.inputs import AttributesConfig, EventsConfig
+from shortlist.config.inputs import AttributesConfig, EventsConfig, FeaturesConfig
 from shortlist.config.model import RankerConfig, RecallConfig, ReplayConfig, SplitConfig
 from shortlist.config.operations import ComputeConfig, RulesConfig, ServingConfig, StoreConfig
 from shortlist.config.recipes import RECIPES
@@ -28,6 +28,7 @@ class Config(Section):
     events: EventsConfig
     items: AttributesConfig | None = None
     users: AttributesConfig | None = None
+    features: FeaturesConfig = FeaturesConfig()
     split: SplitConfig = SplitConfig()
     replay: ReplayConfig = ReplayConfig()
     recall: RecallConfig
@@ -40,8 +41,8 @@ class Config(Section):
     @field_validator("users")
     @classmethod
     def _without_item_settings(cls, users: AttributesConfig | None) -> AttributesConfig | None:
-        if users and (users.genres or users.complete != "auto"):
-            raise ValueError("`genres` and `complete` belong under [items]")
+        if users and (users.genres or users.filter_only or users.complete != "auto"):
+            raise ValueError("`genres`, `filter_only` and `complete` belong under [items]")
         return users
 
     def with_recall(self, recall: RecallConfig) -> "Config":

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from shortlist.config.section import Section
 
-MAX_ATTRIBUTES = 64
+MAX_ATTRIBUTES, MAX_CONTEXT, MAX_VIEWS = 64, 32, 200
 TIME_FORMATS = ("day-first", "month-first", "seconds", "milliseconds", "microseconds", "nanoseconds", "days", "excel")
 
 
@@ -43,14 +43,21 @@ class EventsConfig(Section):
     type: str | None = None
     weights: dict[str, Annotated[float, Field(ge=0, le=1000)]] = Field(default={})  # by event type
     quantity: str | None = None
+    context: tuple[str, ...] = Field((), max_length=MAX_CONTEXT)  # columns that describe the request
+    per_item: tuple[str, ...] | None = None  # those of them that describe one item in it; by default the log tells
     repeats: bool = False
     anonymous: tuple[str, ...] = ()  # user ids that stand for nobody
     max_malformed: float = Field(0.05, ge=0, le=1)
 
     @model_validator(mode="after")
-    def _users_are_not_items(self) -> Self:
+    def _each_column_has_one_role(self) -> Self:
         if self.user == self.item:
             raise ValueError("user and item must be different columns")
+        roles = (self.user, self.item, self.time, self.time_of_day, self.rating, self.type, self.quantity)
+        if taken := [name for name in self.context if name in roles or self.context.count(name) > 1]:
+            raise ValueError(f"{taken[0]!r} is in use already, so take it out of `context`")
+        if stray := [name for name in self.per_item or () if name not in self.context]:
+            raise ValueError(f"{stray[0]!r} is under `per_item`, so list it under `context` too")
         return self
 
 
@@ -61,10 +68,13 @@ class AttributesConfig(Section):
     encoding: Encoding | None = None
     decimal: DecimalMark = "."
     id: str | None = None
+    time: str | None = None  # for a table whose rows hold from that time on
+    time_format: Annotated[str, AfterValidator(known_time_format)] | None = None
     title: str | None = None
     categories: tuple[str, ...] = ()
     multi_valued: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()
+    filter_only: tuple[str, ...] = ()  # those of the above that no model is to learn from
     genres: str | None = None  # the column that variety rules go by; by default the first multi-valued one
     complete: bool | Literal["auto"] = "auto"  # whether only the ids of the table may be offered
     separators: dict[str, Annotated[str, Field(min_length=1)]] = Field(
@@ -77,7 +87,7 @@ class AttributesConfig(Section):
 
     @property
     def genre_column(self) -> str | None:
-        return self.genres or next(iter(self.multi_valued), None)
+        return self.genres or next((name for name in self.multi_valued if name not in self.filter_only), None)
 
     @model_validator(mode="after")
     def _attributes_are_few_and_distinct(self) -> Self:
@@ -91,4 +101,21 @@ class AttributesConfig(Section):
             raise ValueError(f"`genres` names {self.genres!r}, so list it under categories or multi_valued")
         if self.complete is True and self.path is None:
             raise ValueError("only a table with a path can be complete")
+        if (self.time and self.path is None) or (self.time_format and not self.time):
+            raise ValueError("`time` needs a table with a path, and `time_format` needs `time`")
+        if stray := [name for name in self.filter_only if name not in self.attributes or name == self.genres]:
+            raise ValueError(f"list {stray[0]!r} under categories, multi_valued or numbers, and not as `genres`")
+        return self
+
+
+class FeaturesConfig(Section):
+    """The user's custom Feast views."""
+
+    views: tuple[str, ...] = Field((), max_length=MAX_VIEWS)  # whole views, or single fields as `view:field`
+    repo: str | None = None  # by default, the workspace's feature_repo
+
+    @model_validator(mode="after")
+    def _a_repo_needs_views(self) -> Self:
+        if self.repo and not self.views:
+            raise ValueError("`repo` does nothing without `views`, so name the views to read")
         return self

@@ -3,7 +3,8 @@
 from typing import Any
 
 ROUTES = ["popularity", "ridge", "transitions", "cooccurrence", "itemcf", "ease", "repeats", "attributes", "cohort"]
-FEATURES = ["routes", "trend", "affinity", "contrast", "activity", "profiles"]
+ROUTES += ["context", "flagged"]  # each is left out where there is no context, or no custom view with a flag
+FEATURES = ["routes", "trend", "affinity", "contrast", "activity", "profiles", "fields"]
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {

@@ -1,8 +1,10 @@
 """Rows of a log, or fresh events, as one typed table; and what each event is worth."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +15,13 @@ from numpy.typing import NDArray
 from shortlist import clock
 from shortlist.arrays import MINUTE
 from shortlist.clock import CLOCK_SKEW
-from shortlist.columns import EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, USER
+from shortlist.columns import CONTEXT, EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, USER
 from shortlist.config.inputs import EventsConfig
 from shortlist.errors import InputError
 from shortlist.io.cells import FALSE_SPELLINGS, cell_text, map_cells, plain, text_column, unreadable
 from shortlist.io.ids import id_column
-from shortlist.io.names import find_column, name_key, quoted, require_column, words
-from shortlist.io.numbers import number_column
+from shortlist.io.names import find_column, name_key, quoted, require_column, slugs, words
+from shortlist.io.numbers import number_column, read_number
 from shortlist.io.times import TIME_TYPE, date_readings, time_column
 
 EVENT_SCHEMA = pa.schema(
@@ -82,6 +84,8 @@ def clean_events(table: pa.Table, config: EventsConfig, *, now: int | None = Non
         EVENT_TYPE: _types(table, find_column(names, config.type, EVENT_TYPE), faults),
         QUANTITY: _numbers(table, find_column(names, config.quantity, QUANTITY), QUANTITY, config, faults),
     }
+    if config.context:
+        columns[CONTEXT] = _contexts(table, config, faults)
     for name in (EVENT_ID, REQUEST_ID):
         if name in names:
             columns[name] = id_column(table[name])
@@ -96,6 +100,10 @@ def clean_events(table: pa.Table, config: EventsConfig, *, now: int | None = Non
         faults[:0] = [Rejection(row, NO_USER) for row in pc.indices_nonzero(nobody).to_pylist()]
     rejected = sorted({fault.row: fault for fault in reversed(faults)}.values())
     return Cleaned(without(pa.Table.from_arrays(list(columns.values()), list(columns)), rejected), rejected)
+
+
+def event_schema(config: EventsConfig) -> pa.Schema:
+    return EVENT_SCHEMA.append(pa.field(CONTEXT, pa.string())) if config.context else EVENT_SCHEMA
 
 
 def without(table: pa.Table, rejected: Sequence[Rejection]) -> pa.Table:
@@ -167,6 +175,27 @@ def _types(table: pa.Table, name: str | None, faults: list[Rejection]) -> pa.Arr
     types = map_cells(table[name], _type_name, pa.string())
     faults += [Rejection(row, "the event type is too long", str(cell)) for row, cell in unreadable(table[name], types)]
     return types
+
+
+def _contexts(table: pa.Table, config: EventsConfig, faults: list[Rejection]) -> pa.Array:
+    """Each row's values as text, in a JSON object. The journal outlives any one choice of columns."""
+
+    def member(key: str, cell: object) -> str | None:
+        text = cell_text(cell)
+        if not text or len(text) > MAX_TYPE_LENGTH:
+            return None
+        if config.decimal == "," and (number := read_number(text, ",")) is not None and not text.isdigit():
+            text = repr(number)
+        return f",{json.dumps(key)}:{json.dumps(text)}"
+
+    members = [pa.repeat("", table.num_rows)]
+    for configured, key in slugs(config.context).items():
+        if name := find_column(table.column_names, configured, key):
+            members.append(map_cells(table[name], partial(member, key), pa.string()))
+            too_long = unreadable(table[name], members[-1])
+            faults += [Rejection(row, f"the {configured} is too long", str(cell)) for row, cell in too_long]
+    joined = pc.binary_join_element_wise(*members, "", null_handling="replace")
+    return pc.binary_join_element_wise("{", pc.utf8_slice_codeunits(joined, 1), "}", "")
 
 
 def _type_name(cell: object) -> str | None:

@@ -17,6 +17,7 @@ from shortlist.io.cells import map_cells, plain
 TIME_TYPE = pa.timestamp("us", "UTC")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+EARLIEST = EPOCH - timedelta(days=290 * 365)  # as far back as pandas, which Feast uses, can count
 DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 
 _SECOND, _DAY = 10**9, 86_400 * 10**9

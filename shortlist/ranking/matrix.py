@@ -21,6 +21,7 @@ _BUILT_IN = (
     "contrast:ContrastFeatures",
     "activity:ActivityFeatures",
     "profiles:ProfileFeatures",
+    "fields:FieldFeatures",
     "classic:ClassicFeatures",
 )
 GROUPS: dict[str, type[FeatureGroup]] = {

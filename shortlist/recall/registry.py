@@ -23,6 +23,8 @@ _BUILT_IN = (
     "repeats:Repeats",
     "by_attributes:ByAttributes",
     "cohort:Cohort",
+    "cohort:ByContext",
+    "flagged:Flagged",
     "towers:Towers",
     "towers:SecondTowers",
     "precedents:Precedents",

@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
@@ -37,6 +37,9 @@ class Sequences:
         seed: For all chance in a fit, so that it can be repeated.
         is_timed: Whether requests will come with their own time. Under leave-one-out, `query.now` is the time of the
             user's last event.
+        context_terms: Like `item_terms`, with a row for the context of each event. It has no rows if none is declared.
+        context_term_count: How many terms a context can have.
+        has_item_flags: Whether a custom view of the items has a flag.
     """
 
     offsets: Array
@@ -52,6 +55,9 @@ class Sequences:
     repeats: bool
     seed: int
     is_timed: bool = True
+    context_terms: Codes = field(default_factory=lambda: np.empty((0, 1), np.int32))
+    context_term_count: int = 0
+    has_item_flags: bool = False
 
     @property
     def item_count(self) -> int:

@@ -3,18 +3,25 @@
 import difflib
 import re
 from collections.abc import Mapping
-from typing import Annotated
+from functools import lru_cache
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from shortlist.arrays import Array, Mask
+from shortlist.arrays import Array, Codes, Mask
+from shortlist.attributes import padded
 from shortlist.catalogue import Catalogue
 from shortlist.config import suggestion
 from shortlist.errors import InputError
+from shortlist.fields import Field, ItemRows
 from shortlist.io.cells import FLAGS
+from shortlist.io.names import slug
 
 CHECKED_FOR_SLIPS, COMPARED_VALUES = 10, 5000  # of a condition's unknown values; of the column's commonest
+CACHED_CONDITIONS = 64
+
+_slug = lru_cache(maxsize=1024)(slug)
 
 
 def _as_text(value: object) -> object:
@@ -41,28 +48,73 @@ class Condition(BaseModel):
     at_most: float | None = None
 
 
-def passing(catalogue: Catalogue, filters: Mapping[str, Condition]) -> Mask:
-    """The items that meet every condition. `filters` is keyed by the attribute's column."""
+class Words(NamedTuple):
+    """One column of categories or tags."""
+
+    terms: Codes  # a row of codes for each item, padded with -1
+    spellings: Mapping[str, int]  # the code of each of the column's values
+    term_count: int
+
+
+def passing(catalogue: Catalogue, filters: Mapping[str, Condition], time: int = 0) -> Mask:
+    """The items that meet every condition at a real time. Each is on an attribute, or a custom view's field."""
     attributes, mask = catalogue.attributes, np.ones(catalogue.size, bool)
     for column, condition in filters.items():
-        if column not in attributes.columns:
-            hint = suggestion(column, attributes.columns) if attributes.columns else "The items have no attributes."
-            raise InputError(f"Cannot filter on {column!r}: items have no such attribute. {hint}")
-        has_values = condition.any_of is not None or condition.all_of or condition.none_of
-        has_bounds = condition.at_least is not None or condition.at_most is not None
         if column in attributes.numbers:
-            if has_values:
-                raise InputError(f"{column!r} is a number: filter it with at_least and at_most.")
-            mask &= _within(catalogue.values[:, attributes.value_names.index(column)], condition)
-            continue
-        if has_bounds:
-            raise InputError(f"{column!r} is not a number: filter it with any_of, all_of and none_of.")
-        if condition.any_of is not None:
-            mask &= _has_any(catalogue, _terms_for(catalogue, column, condition.any_of))
-        for terms in dict.fromkeys(map(tuple, _terms_for(catalogue, column, condition.all_of))):
-            mask &= _has_any(catalogue, [list(terms)]) if mask.any() else False
-        if condition.none_of:
-            mask &= ~_has_any(catalogue, _terms_for(catalogue, column, condition.none_of))
+            mask &= _meeting(condition, column, catalogue.values[:, attributes.value_names.index(column)])
+        elif column in attributes.columns:
+            spellings = {str(value): term for (name, value), term in catalogue.term_codes.items() if name == column}
+            mask &= _meeting(condition, column, Words(catalogue.terms, spellings, len(catalogue.term_codes)))
+        else:
+            stored, field = _custom_field(catalogue, column)
+            if (key := (field.name, condition)) not in stored.derived:
+                if len(stored.derived) > CACHED_CONDITIONS:
+                    stored.derived.clear()
+                stored.derived[key] = _meeting(condition, column, _comparable(field, stored.columns[field.name]))
+            mask &= stored.derived[key][stored.places(np.arange(catalogue.size), time)]
+    return mask
+
+
+def _custom_field(catalogue: Catalogue, column: str) -> tuple[ItemRows, Field]:
+    """By its name as `view:field`, or by its own alone where that is unambiguous."""
+    fields = [(stored, field) for stored in catalogue.views.values() for field in stored.view.fields]
+    found = [(stored, field) for stored, field in fields if column in map(_slug, (stored.view.ref(field), field.name))]
+    if len(found) > 1:
+        names = " or ".join(stored.view.ref(field) for stored, field in found)
+        raise InputError(f"Cannot filter on {column!r}: several views have that field. Name it as {names}.")
+    if not found:
+        known = [*catalogue.attributes.columns, *(stored.view.ref(field) for stored, field in fields)]
+        hint = suggestion(column, known) if known else "The items have no attributes."
+        raise InputError(f"Cannot filter on {column!r}: items have no such attribute. {hint}")
+    if found[0][1].kind == "numbers":
+        raise InputError(f"Cannot filter on {column!r}: it is a list of numbers. Filter on another field.")
+    return found[0]
+
+
+def _comparable(field: Field, column: Array) -> Array | Words:
+    if field.kind == "number":
+        return column
+    if field.kind == "flag":
+        return Words(np.nan_to_num(column, nan=-1).astype(np.int32)[:, None], {"false": 0, "true": 1}, 2)
+    codes: dict[str, int] = {}
+    rows = column if field.kind == "words" else ([cell] if cell else [] for cell in column)
+    return Words(padded([codes.setdefault(word, len(codes)) for word in row] for row in rows), codes, len(codes))
+
+
+def _meeting(condition: Condition, column: str, values: Array | Words) -> Mask:
+    if not isinstance(values, Words):
+        if condition.any_of is not None or condition.all_of or condition.none_of:
+            raise InputError(f"{column!r} is a number: filter it with at_least and at_most.")
+        return _within(values, condition)
+    if condition.at_least is not None or condition.at_most is not None:
+        raise InputError(f"{column!r} is not a number: filter it with any_of, all_of and none_of.")
+    mask = np.ones(len(values.terms), bool)
+    if condition.any_of is not None:
+        mask &= _has_any(values, _terms_for(values.spellings, column, condition.any_of))
+    for terms in dict.fromkeys(map(tuple, _terms_for(values.spellings, column, condition.all_of))):
+        mask &= _has_any(values, [list(terms)]) if mask.any() else False
+    if condition.none_of:
+        mask &= ~_has_any(values, _terms_for(values.spellings, column, condition.none_of))
     return mask
 
 
@@ -73,17 +125,16 @@ def _within(numbers: Array, condition: Condition) -> Mask:
     return np.broadcast_to(low & high, numbers.shape)
 
 
-def _has_any(catalogue: Catalogue, terms: list[list[int]]) -> Mask:
-    named = np.zeros(len(catalogue.term_codes) + 1, bool)  # the padding, -1, reads the spare last place
+def _has_any(words: Words, terms: list[list[int]]) -> Mask:
+    named = np.zeros(words.term_count + 1, bool)  # the padding, -1, reads the spare last place
     named[[term for some in terms for term in some]] = True
-    return np.asarray(named[catalogue.terms].any(axis=1))
+    return np.asarray(named[words.terms].any(axis=1))
 
 
-def _terms_for(catalogue: Catalogue, column: str, values: tuple[str, ...]) -> list[list[int]]:
+def _terms_for(spellings: Mapping[str, int], column: str, values: tuple[str, ...]) -> list[list[int]]:
     """For each value, the terms that spell it: in any letter case, and for a flag in any spelling."""
     if not values:
         return []
-    spellings = {str(value): term for (name, value), term in catalogue.term_codes.items() if name == column}
     is_flag = bool(spellings) and _are_flags({spelling.casefold() for spelling in spellings})
 
     def meaning(text: str) -> str | bool:

@@ -37,12 +37,19 @@ def test_a_narrow_filter_still_leaves_something_to_nominate(world, name):
     assert any(len(fitted(name).nominate(query, 7)) for query in world.queries(0.1))
 
 
-@pytest.mark.parametrize("name", [name for name in ROUTES if name != "popularity"])
+@pytest.mark.parametrize("name", [name for name in ROUTES if name not in ("popularity", "context", "flagged")])
 def test_a_personal_route_finds_the_users_genre(world, name):
     in_their_genre = [
         item % 6 == user % 6 for user, query in enumerate(world.queries()) for item in fitted(name).nominate(query, 5)
     ]
     assert np.mean(in_their_genre) > 0.5  # against one in six by chance
+
+
+def test_the_context_and_a_flag_each_nominate_their_own_items(world):
+    """The first device took the even items, and every ninth item is on offer."""
+    query = world.queries()[0]
+    assert set(fitted("context").nominate(query, 30) % 2) == {0}
+    assert sorted(fitted("flagged").nominate(query, 30)) == list(range(9, 151, 9))
 
 
 def test_repeats_tell_the_ranker_how_loyal_the_user_is(world):

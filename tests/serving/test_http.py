@@ -186,7 +186,8 @@ def test_a_log_line_is_json_and_names_no_user(client, caplog):
         eventually(lambda: caplog.records)
     (line,) = (JsonLines().format(record) for record in caplog.records if record.name == "shortlist")
     assert "someone-private" not in line
-    assert json.loads(line).items() >= {"message": "DELETE /users/{user_id}", "status": 200, **reply.json()}.items()
+    expected = {"message": "DELETE /users/{user_id}", "status": 200, **reply.json()}
+    assert expected.pop("out_of_reach") == [] and json.loads(line).items() >= expected.items()
 
 
 def test_writes_that_wait_for_the_lock_hold_up_no_read(client, folder):

@@ -31,7 +31,7 @@ class ContrastFeatures(DeclaredGroup):
         self.features = NamedRows("contrast.")
         add = self.features.add
         quantities = {STATS[stat]: STATS[stat].replace("_", " ") for stat in COMPARED_STATS}
-        quantities |= {f"item_{column}": f"`{column}`" for column in schema.items.numbers}
+        quantities |= {f"item_{column}": f"`{column}`" for column in schema.items.ranked_numbers}
         self._differences = np.empty((len(quantities), len(DECAYS)), np.int64)
         self._in_spreads = np.empty(len(quantities), np.int64)
         for quantity, (name, words) in enumerate(quantities.items()):

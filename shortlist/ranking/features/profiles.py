@@ -17,7 +17,8 @@ class ProfileFeatures(DeclaredGroup):
         super().__init__(schema, routes)
         self.features = NamedRows()
         self._item_values = self.features.add_block(
-            (f"item.{column}", f"The candidate's `{column}` in the item table.") for column in schema.items.value_names
+            (f"item.{column}", f"The candidate's `{column}` in the item table.")
+            for column in schema.items.ranked_values
         )
         self._user_values = self.features.add_block(
             (f"user.{column}", f"The user's `{column}` in the user table.") for column in schema.users.value_names
@@ -25,8 +26,13 @@ class ProfileFeatures(DeclaredGroup):
 
     def categorical(self) -> list[str]:
         items, users = self.schema.items, self.schema.users
-        return [*(f"item.{name}" for name in items.categories), *(f"user.{name}" for name in users.categories)]
+        return [
+            *(f"item.{name}" for name in items.categories if name not in items.filter_only),
+            *(f"user.{name}" for name in users.categories),
+        ]
 
     def fill(self, query: Query, candidates: Candidates, out: Floats) -> None:
-        out[self._item_values] = query.catalogue.values.take(candidates.items, axis=0).T
+        out[self._item_values] = query.catalogue.values.take(candidates.items, axis=0).T[
+            : len(self.schema.items.ranked_values)
+        ]
         out[self._user_values] = query.user.values[:, None]

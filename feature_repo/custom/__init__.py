@@ -1,0 +1,1 @@
+"""The Feast views that the user declares, in the workspace or in a project of their own."""

@@ -1,0 +1,52 @@
+"""Removes users from the custom views that are declared in the workspace."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from feast import FileSource
+
+from shortlist.config.operations import StoreConfig
+from shortlist.feature_repo.custom.project import Project, folder_of, is_in_workspace
+from shortlist.feature_repo.stores.backend import Record
+from shortlist.feature_repo.stores.online import custom_prefix, open_custom_backend
+from shortlist.fields import CustomView
+from shortlist.release import Release
+from shortlist.workspace import Workspace
+
+
+def erase_online_rows(release: Release, settings: StoreConfig, erasures: Mapping[bytes, int]) -> None:
+    """No row that dates from before the erasure can be materialized again."""
+    workspace = Workspace.of(release)
+    if (views := release.schema.user_views) and is_in_workspace(workspace.root, release.config.features):
+        backend = open_custom_backend(workspace, settings)
+        backend.write(
+            [Record(custom_prefix(view.name) + user, time, None) for view in views for user, time in erasures.items()]
+        )
+        backend.scrub()
+
+
+def source_files(release: Release, settings: StoreConfig) -> Iterator[tuple[Path, str]]:
+    """The Parquet files of the release's user views that lie in the workspace, each with its column of ids."""
+    root = Workspace.of(release).root
+    for _, path, column in _sources(release, settings):
+        if path.is_relative_to(root):
+            yield from ((file, column) for file in (sorted(path.rglob("*.parquet")) or [path]) if file.is_file())
+
+
+def out_of_reach(release: Release, settings: StoreConfig) -> list[str]:
+    """The places where the release's user views keep rows that only their owner can delete."""
+    root, views, features = Workspace.of(release).root, release.schema.user_views, release.config.features
+    if views and not is_in_workspace(root, features):
+        return [f"the view {view.name} of the Feast project in {folder_of(root, features)}" for view in views]
+    sources = _sources(release, settings)
+    return [f"{path}, the source of the view {view.name}" for view, path, _ in sources if not path.is_relative_to(root)]
+
+
+def _sources(release: Release, settings: StoreConfig) -> Iterator[tuple[CustomView, Path, str]]:
+    views = release.schema.user_views
+    if views and is_in_workspace(Workspace.of(release).root, release.config.features):
+        project = Project(release, release.config.features, settings)
+        for view in views:
+            source: FileSource = project.views[view.name].batch_source
+            columns = {name: column for column, name in source.field_mapping.items()}
+            yield view, Path(source.path).resolve(), columns.get(view.join_key, view.join_key)
