@@ -16,6 +16,7 @@ from shortlist.pipelines.fit.datasets import Examples
 from shortlist.progress import track
 from shortlist.recall.registry import idle_routes, route_class
 
+IN_MEMORY_ROWS = 500_000  # any more are binned from disk, which takes a second or two longer
 WORTH_THREADS = 50_000  # rows
 REFIT = {"rounds": 40, "early_stop": 10}
 JUDGE_EVERY = 5  # in a refit, one request in so many is kept aside to say when to stop
@@ -101,7 +102,8 @@ def grow(
     targets, datasets = {name: part.targets() for name, part in parts.items()}, dict[str, lgb.Dataset]()
     for name, part in parts.items():
         datasets[name] = part.dataset(
-            in_memory=start is not None,  # LightGBM has to score the rows with the earlier trees
+            # To go on from earlier trees, LightGBM has to score the rows with them.
+            in_memory=start is not None or len(part) <= IN_MEMORY_ROWS,
             label=targets[name].labels.astype(np.float32),
             weight=None if is_softmax else targets[name].weights,
             reference=datasets.get("train"),
