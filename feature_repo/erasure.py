@@ -40,8 +40,9 @@ def erase_everywhere(
     databases = dict.fromkeys(workspace.replaced_journals(), "entries") | {workspace.served_lists_file: "served"}
     steps: dict[str, Callable[[], None]] = {
         "unfinished files": partial(_remove_leftovers, workspace, journal, settings),
-        **{release.id: partial(_erase_from, release, settings, erasures) for release in sealed},
+        **{release.id: partial(_erase_from, release, settings, users) for release in sealed},
         **{str(path): partial(_purge_database, path, table, users) for path, table in databases.items()},
+        "the online rows of custom views": partial(erase_online_rows, workspace, settings, erasures),
         "the tables in data/": partial(_purge_saved_tables, workspace, users),
         "the journal's files": journal.scrub,
     }
@@ -107,9 +108,8 @@ def _remove_leftovers(workspace: Workspace, journal: Journal, settings: StoreCon
                 rows.clear()
 
 
-def _erase_from(release: Release, settings: StoreConfig, erasures: Mapping[bytes, int]) -> None:
-    purge_files(release, users := erasures.keys())
-    erase_online_rows(release, settings, erasures)
+def _erase_from(release: Release, settings: StoreConfig, users: Set[bytes]) -> None:
+    purge_files(release, users)
     for path, column in source_files(release, settings):
         purge_file(path, users, column)
     store = Store(release, settings)

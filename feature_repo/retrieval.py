@@ -13,6 +13,7 @@ from shortlist.arrays import Array, Codes, Times
 from shortlist.catalogue import HALF_LIVES, NEVER, STATS, Catalogue, Trend
 from shortlist.clock import now
 from shortlist.columns import ITEM, STAMP
+from shortlist.feature_repo.change_log import EmptyStoreError
 from shortlist.feature_repo.custom.copy import SINCE
 from shortlist.feature_repo.custom.project import Rows
 from shortlist.feature_repo.store import Store
@@ -28,7 +29,7 @@ from shortlist.feature_repo.views.user_stats import user_stats
 from shortlist.fields import CustomView
 from shortlist.query import History, User
 
-ONLINE_BATCH = 5000
+ONLINE_BATCH, PROBED_IDS = 5000, 50
 IN_USER_FIELDS = (USER_PROFILE, user_stats.name, genre_preference.name, user_history.name)
 
 
@@ -43,6 +44,7 @@ class Retrieval:
             if view not in IN_USER_FIELDS
             for name in store.layouts[view].features
         ]
+        self._probes: dict[str, list[str]] = {}
         self._nobody = {
             view: store.layouts[view].typed(dict.fromkeys(store.layouts[view].features, (None,)))
             for view in store.user_views
@@ -96,6 +98,15 @@ class Retrieval:
             return self.store.project.online(view, ids)
         found = self.fetch([view.name], ids, times)[view.name]
         return Rows({field.name: field.column(found[field.name]) for field in view.fields}, found[SINCE])
+
+    def check_filled(self, view: CustomView) -> None:
+        """Raises `StoreError` if the view's online store is down or empty. That must not pass for missing values."""
+        if view.name not in self._probes:
+            ids = ds.dataset(self.store.release.features / view.name).to_table([self.store.keys[view.name]]).column(0)
+            self._probes[view.name] = ids[-PROBED_IDS:].to_pylist()  # those with the newest rows
+        if not self.custom(view, self._probes[view.name]).stamps.any():
+            folder = self.store.project.folder
+            raise EmptyStoreError(f"The view `{view.name}` has no online values. Run `feast materialize` in {folder}.")
 
     def latest_copied(self, view: CustomView, ids: list[str]) -> Rows:
         """Each id's last row in the release's copy, however old."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import pyarrow.dataset as ds
 from lightgbm import Booster
 
 from shortlist.config import Config, load_config
@@ -33,8 +32,6 @@ from shortlist.release import Release
 from shortlist.report import Report
 from shortlist.serving.promotion import objections_to, promote, prune
 from shortlist.workspace import WRITE_LOCK, Workspace
-
-SAMPLED_IDS = 200
 
 
 @dataclass(frozen=True)
@@ -104,10 +101,8 @@ def build(prepared: Prepared, served: Release | None, stage: Stages) -> Writer:
 def _warn_of_empty_views(reader: Reader) -> None:
     """Another project's online store is not ours to fill."""
     for view in reader.store.schema.views:
-        ids = ds.dataset(reader.release.features / view.name).head(SAMPLED_IDS).column(0).to_pylist()
         try:
-            if not reader.retrieval.custom(view, ids).stamps.any():
-                say(f"  The view {view.name} has no online values yet. Run `feast materialize` in its project.")
+            reader.retrieval.check_filled(view)
         except StoreError as error:
             say(f"  {error}")
 

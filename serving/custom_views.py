@@ -13,6 +13,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shortlist.errors import ShortlistError, StoreError
+from shortlist.feature_repo.change_log import EmptyStoreError
 from shortlist.feature_repo.reader import Reader
 from shortlist.feature_repo.retrieval import add_custom_rows
 from shortlist.fields import CustomView
@@ -26,8 +27,8 @@ log = logging.getLogger("shortlist")
 
 
 class CustomViews:
-    def __init__(self, reader: Reader) -> None:
-        self._reader, self._schema = reader, reader.store.schema
+    def __init__(self, reader: Reader, may_write: bool) -> None:
+        self._reader, self._schema, self._may_write = reader, reader.store.schema, may_write
         self.outages: dict[str, str] = {}  # the cause, by view
         for view in self._schema.views:
             for _ in self._read(view, items_at_once=5000):
@@ -68,8 +69,7 @@ class CustomViews:
     def _read(self, view: CustomView, items_at_once: int) -> Iterator[None]:
         reader = self._reader
         try:
-            if view.entity == "user":
-                reader.retrieval.custom(view, ["0"])
+            self._check_filled(view)
             for start in range(1, reader.catalogue.size if view.entity == "item" else 0, items_at_once):
                 ids = reader.catalogue.ids[start : start + items_at_once]
                 rows = reader.retrieval.custom(view, ids)
@@ -84,6 +84,17 @@ class CustomViews:
         else:
             if self.outages.pop(view.name, None):
                 log.info("The store of the view %s is back.", view.name)
+
+    def _check_filled(self, view: CustomView) -> None:
+        """The workspace's own store is refilled from the view's source, as after a move to Redis."""
+        retrieval = self._reader.retrieval
+        try:
+            retrieval.check_filled(view)
+        except EmptyStoreError:
+            if not (self._may_write and self._schema.are_views_in_workspace):
+                raise
+            retrieval.store.project.materialize(view)
+            retrieval.check_filled(view)
 
     def _note_outage(self, view: CustomView, error: Exception) -> None:
         if view.name not in self.outages:

@@ -53,7 +53,10 @@ class LoadedRelease:
         self.reader = self.writer.reader if self.writer else Reader(release, settings.store, None)
         self.set_rules(settings.rules)
         self.health = StoreHealth(self.reader, self.writer, settings.store)
-        self.custom_views, self._context = CustomViews(self.reader), self.funnel.model.schema.context
+        self.custom_views, self._context = (
+            CustomViews(self.reader, may_write=bool(journal)),
+            self.funnel.model.schema.context,
+        )
 
     @property
     def catalogue(self) -> Catalogue:

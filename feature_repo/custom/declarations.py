@@ -21,6 +21,7 @@ from shortlist.errors import InputError, ShortlistError
 from shortlist.feature_repo import views as built_in
 from shortlist.feature_repo.custom.project import folder_of, is_in_workspace, open_stores
 from shortlist.feature_repo.entities import item, user
+from shortlist.feature_repo.repository import STORE_FILE
 from shortlist.fields import CustomView, Field, Kind
 from shortlist.io.names import listing
 
@@ -62,6 +63,8 @@ def pinned_views(workspace: Path, config: Config) -> Pinned:
 
 def changes_since(views: list[CustomView], workspace: Path, config: Config) -> list[str]:
     """The fields of these views that are gone or of another type now. None, while the declarations are unreadable."""
+    if not (folder_of(workspace, config.features) / STORE_FILE).exists():  # a replica needs only the releases
+        return []
     try:
         declared = declared_in(workspace, config)
     except ShortlistError:
@@ -157,10 +160,8 @@ def _usable(name: str, declared: Declared) -> FeatureView:
 
 def _described(view: FeatureView, picked: list[str], declared: Declared, config: Config) -> CustomView:
     """An empty name in `picked` stands for all the fields."""
-    user_keys = {USER, config.events.user, config.users and config.users.id} - {"id", None}
-    item_keys = {ITEM, config.events.item, config.items and config.items.id} - {"id", None}
     keys = [column.name for column in view.entity_columns]
-    if len(keys) != 1 or keys[0] not in user_keys | item_keys:
+    if len(keys) != 1 or keys[0] not in config.user_keys | config.item_keys:
         raise InputError(
             f"The view `{view.name}` is keyed by {listing(keys)}, but a request has only a user and items. "
             f"Key it by {USER} alone, or by {ITEM}."
@@ -178,7 +179,7 @@ def _described(view: FeatureView, picked: list[str], declared: Declared, config:
         fields.append(Field(name=name, kind=kind, dtype=str(types[name].dtype), meaning=types[name].description))
     return CustomView(
         name=view.name,
-        entity="user" if keys[0] in user_keys else "item",
+        entity="user" if keys[0] in config.user_keys else "item",
         join_key=keys[0],
         has_integer_keys=view.entity_columns[0].dtype.to_value_type() in INTEGERS,
         ttl=view.ttl // timedelta(microseconds=1) if view.ttl and config.split.uses_request_time else None,

@@ -5,22 +5,25 @@ from pathlib import Path
 
 from feast import FileSource
 
+from shortlist.columns import USER
 from shortlist.config.operations import StoreConfig
 from shortlist.feature_repo.custom.project import Project, folder_of, is_in_workspace
 from shortlist.feature_repo.stores.backend import Record
-from shortlist.feature_repo.stores.online import custom_prefix, open_custom_backend
+from shortlist.feature_repo.stores.online import custom_prefix, custom_views_in, open_custom_backend
 from shortlist.fields import CustomView
 from shortlist.release import Release
 from shortlist.workspace import Workspace
 
 
-def erase_online_rows(release: Release, settings: StoreConfig, erasures: Mapping[bytes, int]) -> None:
+def erase_online_rows(workspace: Workspace, settings: StoreConfig, erasures: Mapping[bytes, int]) -> None:
     """No row that dates from before the erasure can be materialized again."""
-    workspace = Workspace.of(release)
-    if (views := release.schema.user_views) and is_in_workspace(workspace.root, release.config.features):
-        backend = open_custom_backend(workspace, settings)
+    if not (settings.redis_url or workspace.custom_rows_file.exists()):
+        return
+    backend = open_custom_backend(workspace, settings)
+    user_keys = {USER}.union(*(release.config.user_keys for release in workspace.releases() if release.is_sealed))
+    if views := [view for view, keys in custom_views_in(backend).items() if len(keys) == 1 and keys[0] in user_keys]:
         backend.write(
-            [Record(custom_prefix(view.name) + user, time, None) for view in views for user, time in erasures.items()]
+            [Record(custom_prefix(view) + user, time, None) for view in views for user, time in erasures.items()]
         )
         backend.scrub()
 

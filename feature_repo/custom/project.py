@@ -148,12 +148,12 @@ class Project:
             return Rows(view.blank(len(ids)), stamps)
         with self._reading(view, "online"):
             found = self.feast.get_online_features(list(map(view.ref, view.fields)), {view.join_key: [*keys.values()]})
-        results, columns = dict(zip(found.proto.metadata.feature_names.val, found.proto.results, strict=True)), {}
-        for field in view.fields:
-            cells = dict(zip(keys, map(_cell_of, results[field.name].values), strict=True))
-            columns[field.name] = field.column(list(map(cells.get, range(len(ids)))))
-        times = results[view.fields[0].name].event_timestamps
-        stamps[[*keys]] = [time.seconds * 1_000_000 + time.nanos // 1000 for time in times]
+            results, columns = dict(zip(found.proto.metadata.feature_names.val, found.proto.results, strict=True)), {}
+            for field in view.fields:
+                cells = dict(zip(keys, map(_cell_of, results[field.name].values), strict=True))
+                columns[field.name] = field.column(list(map(cells.get, range(len(ids)))))
+            times = results[view.fields[0].name].event_timestamps
+            stamps[[*keys]] = [time.seconds * 1_000_000 + time.nanos // 1000 for time in times]
         return Rows(columns, stamps)
 
     def materialize(self, view: CustomView) -> None:

@@ -4,6 +4,7 @@ A view's row is one value, so a user's four views come back in one query. An old
 running `feast materialize` again undoes no fresh event.
 """
 
+import json
 import os
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -39,6 +40,8 @@ from shortlist.workspace import Workspace
 
 if TYPE_CHECKING:
     from shortlist.feature_repo.stores.redis_backend import RedisBackend
+
+CUSTOM_VIEWS = b"views"
 
 
 class ReleaseOnlineStoreConfig(FeastConfigBaseModel):
@@ -144,11 +147,10 @@ class ReleaseOnlineStore(OnlineStore):
             prefix = layout.prefix
             messages = [RepeatedValue(val=[row[1].get(name, Value()) for name in layout.names]) for row in data]
         else:  # by name, so that adding a field loses no value
-            prefix, backend, messages = (
-                custom_prefix(table.name),
-                self.custom_backend(config),
-                [Map(val=row[1]) for row in data],
-            )
+            prefix, backend = custom_prefix(table.name), self.custom_backend(config)
+            messages = [Map(val=row[1]) for row in data]
+            if (known := custom_views_in(backend)).get(table.name) != table.join_keys:
+                backend.write([Record(CUSTOM_VIEWS, 0, json.dumps(known | {table.name: table.join_keys}).encode())])
         backend.write(
             [
                 Record(prefix + _digest_of(key), epoch_microseconds(time), message.SerializeToString())
@@ -227,6 +229,12 @@ def open_custom_backend(workspace: Workspace, settings: StoreConfig | None = Non
         return open_redis(workspace, settings, "custom")
     workspace.data.mkdir(exist_ok=True)
     return SqliteBackend(workspace.custom_rows_file)
+
+
+def custom_views_in(backend: Backend) -> dict[str, list[str]]:
+    """The keys of each view that has had rows there. An erasure must find those that nobody names any more, too."""
+    (found,) = backend.read([CUSTOM_VIEWS])
+    return dict(json.loads(found[1])) if found else {}
 
 
 def custom_prefix(view: str) -> bytes:

@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
+from shortlist.columns import ITEM, USER
 from shortlist.config.inputs import AttributesConfig, EventsConfig, FeaturesConfig
 from shortlist.config.model import RankerConfig, RecallConfig, ReplayConfig, SplitConfig
 from shortlist.config.operations import ComputeConfig, RulesConfig, ServingConfig, StoreConfig
@@ -44,6 +45,15 @@ class Config(Section):
         if users and (users.genres or users.filter_only or users.complete != "auto"):
             raise ValueError("`genres`, `filter_only` and `complete` belong under [items]")
         return users
+
+    @property
+    def user_keys(self) -> set[str]:
+        """The names by which a custom view may be keyed to a user. A bare "id" could be anything's."""
+        return {USER, self.events.user, (self.users and self.users.id) or USER} - {"id"}
+
+    @property
+    def item_keys(self) -> set[str]:
+        return {ITEM, self.events.item, (self.items and self.items.id) or ITEM} - {"id"}
 
     def with_recall(self, recall: RecallConfig) -> "Config":
         return self.model_copy(update={"recall": recall})

@@ -34,4 +34,4 @@ def throughput(bench: Bench) -> Iterator[Row]:
             turns = [[requests_a_second(port, requests, seconds) for port in ports] for _ in range(TURNS)]
             ours, theirs = map(mean, zip(*turns, strict=True))
             work = f"HTTP requests a second, {CONNECTIONS} connections, {mix}"
-            yield Row(work, number(ours), f"baseline: {number(theirs)}", times(ours / theirs, "as many"), "25 times")
+            yield Row(work, number(ours), f"baseline: {number(theirs)}", times(ours / theirs, "as many"), "30 times")

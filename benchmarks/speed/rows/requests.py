@@ -27,7 +27,7 @@ def recommend(bench: Bench) -> Iterator[Row]:
         Calls(bench.recommender.recommend, bench.users),
         Calls(Stack(baseline_folder(bench)).recommend, bench.users[: bench.scaled(BASELINE_CALLS)]),
     )
-    yield faster("`recommend`, median", ours.median, "baseline", theirs.median, "30 times")
+    yield faster("`recommend`, median", ours.median, "baseline", theirs.median, "45 times")
     yield faster("`recommend`, p99", ours.p99, "baseline", theirs.p99)
     yield longer("`recommend`, p99", ours.p99, "its median", ours.median, "at most 3 times")
 

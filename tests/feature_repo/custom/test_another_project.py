@@ -112,6 +112,11 @@ def test_while_their_store_is_down_lists_come_marked_and_recover(company, tmp_pa
     redis.start()
     eventually(lambda: not running.recommend("1").degraded)
     assert features_of(running, user)["members:points"] % 1000 == user
+    redis.client.flushall()
+    eventually(lambda: len(running.recommend("1").degraded) == 2)
+    assert set(ids(running.recommend("1", k=200, filters=dear))) == expected
+    redis.stop()
+    redis.start()
 
 
 def test_a_project_that_was_never_applied_is_refused_and_left_as_it_is(tmp_path):

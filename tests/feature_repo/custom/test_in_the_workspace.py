@@ -1,6 +1,7 @@
 """Views that are declared in the workspace's own feature_repo, starting from the manual's worked example."""
 
 import re
+import shutil
 import tomllib
 from contextlib import chdir
 from pathlib import Path
@@ -187,3 +188,28 @@ def test_a_view_without_a_past_is_refused_by_time_and_holds_throughout_under_lea
     rows = shortlist.training_matrix(shop, SETTINGS | LEAVE_ONE_OUT)
     np.testing.assert_allclose(rows["offers:price"], offers.set_index("item_id").price[rows.item_id], rtol=1e-6)
     assert rows.time.min() < START + 200 * PERIOD
+
+
+def test_erasure_also_reaches_a_view_that_no_release_names_and_spares_an_item_of_the_same_id(shop):
+    members = make_members()[["user_id", TIME, "points"]].replace({"user_id": {5: "i7"}}).astype({"user_id": str})
+    members.to_parquet(shop / "members.parquet", index=False)
+    (shop / "feature_repo" / "members.py").write_text(MEMBERS)
+    run_program(shop / "feature_repo", BIN / "feast", "apply")
+    store = FeatureStore(str(shop / "feature_repo"))
+    store.write_to_online_store("members", members)
+    shortlist.Recommender.open(shop).erase("i7")
+    found = store.get_online_features(
+        ["members:points", "offers:price"], {"user_id": ["i7", "6"], "item_id": ["i7"] * 2}
+    ).to_dict()
+    assert [points is None for points in found["points"]] == [True, False] and None not in found["price"]
+
+
+def test_lost_online_rows_are_refilled_and_a_copy_without_the_declarations_still_serves(shop):
+    expected = shortlist.Recommender.open(shop).recommend("1")
+    lost = copy(shop, shop.with_name("lost"))
+    for path in lost.glob("data/custom_views.db*"):
+        path.unlink()
+    shutil.rmtree(shop / "feature_repo")
+    for folder in (lost, shop):
+        answer = shortlist.Recommender.open(folder).recommend("1")
+        assert answer == expected and not answer.degraded
