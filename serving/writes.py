@@ -19,7 +19,7 @@ from shortlist.feature_repo.store import Store
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE
 from shortlist.io.attributes import HIDDEN, attribute_fields, clean_attributes
 from shortlist.io.events import clean_events
-from shortlist.io.names import find_column, listing, name_key, quoted, slugs
+from shortlist.io.names import find_column, listing, name_key, quoted, slug, slugs
 from shortlist.io.tables import to_arrow
 
 MAX_VALUES = 256  # in one attribute: every item pays in memory for the one that has most
@@ -39,12 +39,22 @@ def as_table(source: Any) -> pa.Table:
 
 
 def checked_events(source: Any, config: Config) -> Checked:
-    table = as_table(source)
+    table = as_table([_with_flat_context(row, config) for row in source] if isinstance(source, list) else source)
     cleaned, ignored = clean_events(table, config.events, now=now()), ignored_columns(table, config.events)
     if rejected := cleaned.rejected:
         others = f" (and {len(rejected) - 1:,} more)" if len(rejected) > 1 else ""
         raise InputError(f"Event {rejected[0].row + 1}: {rejected[0]}{others}. Nothing was recorded; correct it.")
     return Checked(cleaned.events, ignored)
+
+
+def _with_flat_context(event: Any, config: Config) -> Any:
+    """An event may bring its context as a request does, in one object."""
+    if not (isinstance(event, Mapping) and isinstance(context := event.get(CONTEXT), Mapping)):
+        return event
+    keys = slugs(config.events.context)
+    if unknown := [name for name in context if slug(str(name)) not in keys.values()]:
+        raise InputError(f"`context` has no field {quoted(unknown[0])}. List it under `events.context`, and train.")
+    return {name: value for name, value in event.items() if name != CONTEXT} | dict(context)
 
 
 def ignored_columns(table: pa.Table, config: EventsConfig) -> tuple[str, ...]:

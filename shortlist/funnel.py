@@ -15,7 +15,7 @@ from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask
 from shortlist.catalogue import EVENT_COUNT, NEVER, Catalogue
 from shortlist.clock import Clock
 from shortlist.config import Config
-from shortlist.fields import Field, context_terms
+from shortlist.fields import Field
 from shortlist.model import Model
 from shortlist.query import Query, User, recent_positives
 from shortlist.ranking.matrix import Assembler
@@ -191,8 +191,8 @@ def make_query(
     query = Query(
         user, recent_positives(user.history, together), catalogue, now, allowed, {}, together, request, real_time
     )
-    if request.context:
-        query.context_terms = np.array(context_terms(context, request.context), np.int32)
+    if context:
+        query.set_context(context, request.context)
     return query
 
 

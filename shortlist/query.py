@@ -1,6 +1,6 @@
 """A request as the funnel sees it: with its user's features, the items' features, and a moment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from shortlist.arrays import HOUR, NO_ITEMS, Array, Codes, Floats, Mask, Times
 from shortlist.catalogue import Catalogue
+from shortlist.fields import Field, context_terms
 from shortlist.kernels import kernel
 from shortlist.request import Request
 
@@ -63,9 +64,28 @@ class Query:
     allowed: Mask  # over the catalogue: what this request may be given
     memo: dict[str, Any] = field(default_factory=dict)  # what a route keeps between nominating and describing
     ties_together: bool = True
-    request: Request = field(default_factory=Request)  # what was asked, with its `context`
+    request: Request = field(default_factory=Request)  # what was asked
     real_time: int = 0  # of the request. `now` is the same moment on the clock by which features age
+    context: Mapping[str, Any] = field(default_factory=dict)  # see `set_context`
     context_terms: Codes = field(default_factory=NO_ITEMS.copy)
+
+    def set_context(self, fields: Sequence[Field], given: Mapping[str, Any]) -> None:
+        """Every declared field in one form, however a log or a caller spelled it.
+
+        That is what `Field.column` gives, with text in lower case. A field that describes an item is a dict by id.
+        """
+
+        def typed(field: Field, cell: Any) -> Any:
+            value = field.column([cell])[0]
+            return value.casefold() if isinstance(value, str) else value
+
+        self.context = {
+            field.name: {item: typed(field, cell) for item, cell in (given.get(field.name) or {}).items()}
+            if field.per_item
+            else typed(field, given.get(field.name))
+            for field in fields
+        }
+        self.context_terms = np.array(context_terms(fields, self.context), np.int32)
 
     def item_feature(self, ref: str, items: Codes) -> Array:
         """The items' values of a custom view's field, such as "prices:price", as `Field.column` types them."""

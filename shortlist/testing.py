@@ -19,7 +19,7 @@ from shortlist.arrays import DAY, HOUR, NO_ITEMS, Array, Codes, Floats, Mask, of
 from shortlist.attributes import Attributes, Schema, padded
 from shortlist.catalogue import HALF_LIVES, NEVER, UNKNOWN_ITEM, Catalogue, Trend
 from shortlist.config.model import Options, RecallConfig
-from shortlist.fields import CustomView, Field, context_terms
+from shortlist.fields import CustomView, Field
 from shortlist.files import load_arrays, save_arrays
 from shortlist.query import History, Query, User, recent_positives
 from shortlist.ranking.group import FeatureGroup
@@ -27,7 +27,6 @@ from shortlist.recall.fusion import Candidates, Recall
 from shortlist.recall.itemcf import ItemCF
 from shortlist.recall.popularity import Popularity
 from shortlist.recall.route import Arrays, Route, Sequences, slots
-from shortlist.request import Request
 
 __all__ = ["FeatureGroupContract", "RouteContract", "SampleData"]
 
@@ -177,10 +176,10 @@ class SampleData:
 
     def _query(self, user: User, allowed: Mask) -> Query:
         now, recent = max(self.catalogue.newest, user.last_time), recent_positives(user.history, ties_together=True)
-        context = {field.name: next(iter(field.values), 1) for field in self.schema.context if len(recent.items) > 1}
-        terms = np.array(context_terms(self.schema.context, context), np.int32)
-        allowed, request = self.catalogue.available & allowed, Request(context=context)
-        return Query(user, recent, self.catalogue, now, allowed, request=request, real_time=now, context_terms=terms)
+        query = Query(user, recent, self.catalogue, now, self.catalogue.available & allowed, real_time=now)
+        fields = [field for field in self.schema.context if not field.per_item and len(recent.items) > 1]
+        query.set_context(self.schema.context, {field.name: next(iter(field.values), 1) for field in fields})
+        return query
 
 
 class RouteContract:

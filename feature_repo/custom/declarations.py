@@ -118,6 +118,14 @@ def _from_files(workspace: Path, config: Config) -> Declared:
                 raise InputError(f"Correct {file}, line {line}: {type(error).__name__}: {error}.") from None
     views = {one.name: one for one in found if isinstance(one, BaseFeatureView)}
     entities = {one.name: one for one in found if isinstance(one, Entity)}
+    for ours in (user, item):
+        if clashing := [
+            one for one in found if isinstance(one, Entity) and one.name == ours.name and one.join_key != ours.join_key
+        ]:
+            raise InputError(
+                f"{folder} declares an entity `{ours.name}` with the key `{clashing[0].join_key}`, but the built-in "
+                f"one of that name has `{ours.join_key}`. Rename yours."
+            )
     named = {ref.partition(":")[0] for ref in config.features.views} - set(built_in.declare(Schema()))
     store = open_stores(workspace, config.features, config.store)
     for view in (view for name, view in views.items() if name in named and isinstance(view, FeatureView)):

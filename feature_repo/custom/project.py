@@ -6,11 +6,11 @@ interrupted `materialize` can stop a read.
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -21,16 +21,20 @@ from feast import Entity, FeatureStore, FeatureView, FileSource, RepoConfig
 from feast.feature_view import FeatureViewState
 from feast.protos.feast.core.Registry_pb2 import Registry
 from feast.protos.feast.types.Value_pb2 import Value
+from feast.type_map import NULL_TIMESTAMP_INT_VALUE
 from feast.types import UnixTimestamp
 from tqdm import tqdm
 
 from shortlist.arrays import SECOND, Times
+from shortlist.catalogue import NEVER
 from shortlist.columns import STAMP
 from shortlist.config.inputs import FeaturesConfig
 from shortlist.config.operations import StoreConfig
 from shortlist.errors import InputError, ShortlistError, StoreError
 from shortlist.feature_repo.repository import STORE_FILE, read_store_file
+from shortlist.feature_repo.stores.backend import Backend, Record, digest
 from shortlist.feature_repo.stores.offline import microseconds
+from shortlist.feature_repo.stores.online import ReleaseOnlineStore, custom_prefix, materialized_stamps
 from shortlist.feature_repo.stores.registry import in_memory
 from shortlist.feature_repo.stores.values import Columns
 from shortlist.fields import CustomView, Field
@@ -119,6 +123,8 @@ class Project:
             table = provider.offline_store.pull_all_from_table_or_query(
                 feast.config, source, [key], fields, time, created or None, EARLIEST, datetime.now(UTC)
             ).to_arrow()
+        self._check_columns(view, table, key, time)
+        with self._reading(view, "offline"):
             times = {name: _microseconds(table[name]) for name in (time, created) if name}
             order = pc.sort_indices(pa.table(times), [(name, "ascending") for name in times])
             columns = {field.name: _typed(table[name], field) for field, name in zip(view.fields, fields, strict=True)}
@@ -164,6 +170,29 @@ class Project:
                 feast.config, self.views[view.name], EARLIEST, datetime.now(UTC), feast.registry, feast.project, silent
             )
 
+    def from_the_source(self, view: CustomView, ids: Sequence[str]) -> dict[str, int]:
+        """The stamps of the online rows that are known not to have been pushed. Only the workspace's store can tell."""
+        return materialized_stamps(self._backend(), view.name, ids) if self.is_in_workspace else {}
+
+    def drop_withdrawn_rows(self, view: CustomView, ids: Sequence[str], latest: Mapping[str, int]) -> None:
+        """Deletes online rows that their source has since dropped or restamped. `latest` has its last stamp by id."""
+        stamps = self.from_the_source(view, ids)
+        if gone := [entity for entity, stamp in stamps.items() if stamp > latest.get(entity, NEVER)]:
+            self._backend().write([Record(custom_prefix(view.name) + digest(entity), NEVER, None) for entity in gone])
+
+    def _backend(self) -> Backend:
+        provider: Any = self.feast.provider
+        return cast(ReleaseOnlineStore, provider.online_store).custom_backend(self.feast.config)
+
+    def _check_columns(self, view: CustomView, table: pa.Table, key: str, time: str) -> None:
+        if pa.types.is_integer(table[time].type) or pa.types.is_floating(table[time].type):
+            raise InputError(f"The view `{view.name}` has plain numbers in `{time}`. Store them as timestamps.")
+        if self.is_in_workspace and (table[key].null_count or pa.types.is_floating(table[key].type)):
+            raise InputError(
+                f"The view `{view.name}` has empty cells or decimals in `{key}`, which Feast cannot materialize. "
+                "Drop the rows without a key, and store the others' as text or whole numbers."
+            )
+
     @contextmanager
     def _reading(self, view: CustomView, store: str) -> Iterator[None]:
         try:
@@ -197,7 +226,7 @@ def _microseconds(times: pa.ChunkedArray) -> pa.Array:
 
 def _cell_of(value: Value) -> Any:
     kind = value.WhichOneof("val")
-    if kind in (None, "null_val"):
+    if kind in (None, "null_val") or value.unix_timestamp_val == NULL_TIMESTAMP_INT_VALUE:
         return None
     cell = getattr(value, str(kind))
     return list(cell.val) if hasattr(cell, "val") else cell

@@ -198,6 +198,11 @@ def features_folder(config: RepoConfig) -> Path:
     return Path(config.repo_path or ".", config.registry.path).resolve().parent
 
 
+def is_prepared(config: RepoConfig) -> bool:
+    """Before the first release, `feast apply` leaves a registry in a plain folder where the link to it will be."""
+    return any(folder.name == "releases" for folder in features_folder(config).parents)
+
+
 def microseconds(times: pa.Array) -> pa.Array:
     """Plain integers, so that no time zone comes into the join. A time without a zone is UTC."""
     return times.cast(pa.timestamp("us", getattr(times.type, "tz", None)), safe=False).cast(pa.int64())

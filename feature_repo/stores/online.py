@@ -31,7 +31,7 @@ from shortlist.config.operations import StoreConfig
 from shortlist.errors import StoreError
 from shortlist.feature_repo.entities import lies_in_the_release, stored_names
 from shortlist.feature_repo.stores.backend import Backend, Record, digest
-from shortlist.feature_repo.stores.offline import features_folder
+from shortlist.feature_repo.stores.offline import features_folder, is_prepared
 from shortlist.feature_repo.stores.sqlite_backend import SqliteBackend
 from shortlist.feature_repo.stores.values import Columns, column_maker, to_bytes
 from shortlist.io.times import EPOCH, MICROSECOND, epoch_microseconds
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from shortlist.feature_repo.stores.redis_backend import RedisBackend
 
 CUSTOM_VIEWS = b"views"
+MATERIALIZED = ""  # in a custom view's row, the entry that tells it from a pushed one
 
 
 class ReleaseOnlineStoreConfig(FeastConfigBaseModel):
@@ -117,13 +118,14 @@ class ReleaseOnlineStore(OnlineStore):
     def __init__(self) -> None:
         self._backend: tuple[Path, Backend] | None = None
         self._custom_backend: Backend | None = None
+        self.is_materializing = False
         self._plans: dict[tuple[str, ...], list[Layout] | None] = {}
 
     def backend(self, config: RepoConfig) -> Backend:
         """That of the release whose registry the settings name. A relative path leads through a link, which moves."""
         if self._backend is None or not os.path.isabs(config.registry.path):  # noqa: PTH117
             folder = features_folder(config)
-            if not folder.parent.is_dir() or folder.parents[1].name != "releases":
+            if not is_prepared(config):
                 raise StoreError("No release is prepared in this workspace. Run `shortlist prepare` there first.")
             if self._backend is None or self._backend[0] != folder:
                 self._backend = folder, open_backend(Release(folder.parent), config.online_store.settings)
@@ -148,7 +150,8 @@ class ReleaseOnlineStore(OnlineStore):
             messages = [RepeatedValue(val=[row[1].get(name, Value()) for name in layout.names]) for row in data]
         else:  # by name, so that adding a field loses no value
             prefix, backend = custom_prefix(table.name), self.custom_backend(config)
-            messages = [Map(val=row[1]) for row in data]
+            mark = {MATERIALIZED: Value()} if self.is_materializing else {}
+            messages = [Map(val=row[1] | mark) for row in data]
             if (known := custom_views_in(backend)).get(table.name) != table.join_keys:
                 backend.write([Record(CUSTOM_VIEWS, 0, json.dumps(known | {table.name: table.join_keys}).encode())])
         backend.write(
@@ -235,6 +238,16 @@ def custom_views_in(backend: Backend) -> dict[str, list[str]]:
     """The keys of each view that has had rows there. An erasure must find those that nobody names any more, too."""
     (found,) = backend.read([CUSTOM_VIEWS])
     return dict(json.loads(found[1])) if found else {}
+
+
+def materialized_stamps(backend: Backend, view: str, ids: Sequence[str]) -> dict[str, int]:
+    """Of those ids whose online row came from the view's source, and was not pushed."""
+    found = backend.read([custom_prefix(view) + digest(entity) for entity in ids])
+    return {
+        entity: row[0]
+        for entity, row in zip(ids, found, strict=True)
+        if row and MATERIALIZED in Map.FromString(row[1]).val
+    }
 
 
 def custom_prefix(view: str) -> bytes:

@@ -12,7 +12,7 @@ from feast import FeatureView, RepoConfig, ValueType
 from feast.infra.passthrough_provider import PassthroughProvider
 
 from shortlist.feature_repo.entities import lies_in_the_release
-from shortlist.feature_repo.stores.offline import microseconds
+from shortlist.feature_repo.stores.offline import is_prepared, microseconds
 from shortlist.feature_repo.stores.online import Layout
 from shortlist.feature_repo.stores.values import FIELDS, from_arrow
 
@@ -29,8 +29,14 @@ class BulkProvider(PassthroughProvider):
         *others: Any,
         **options: Any,
     ) -> None:
+        if lies_in_the_release(feature_view.batch_source) and not is_prepared(config):
+            return  # its rows come with the first release
         if not _is_plain(feature_view) or options.get("disable_event_timestamp"):
-            super().materialize_single_feature_view(config, feature_view, start_date, end_date, *others, **options)
+            self.online_store.is_materializing = True
+            try:
+                super().materialize_single_feature_view(config, feature_view, start_date, end_date, *others, **options)
+            finally:
+                self.online_store.is_materializing = False
             return
         layout, source, key = Layout.of(feature_view), feature_view.batch_source, feature_view.entity_columns[0].name
         times = source.timestamp_field, source.created_timestamp_column

@@ -40,6 +40,7 @@ class AtomicRegistryStore(FileRegistryStore):
     """The file, for plain Feast. No reader finds it half written, and an interrupted `materialize` blocks no read."""
 
     def update_registry_proto(self, registry_proto: Registry) -> None:
+        self._filepath.resolve().parent.mkdir(parents=True, exist_ok=True)
         _write(self._filepath, registry_proto)
 
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from shortlist.arrays import Array
 from shortlist.attributes import Schema
-from shortlist.columns import ITEM, USER
+from shortlist.columns import ITEM
 from shortlist.files import link_folder
 from shortlist.metrics import bootstrap
 from shortlist.model import Model
@@ -22,7 +22,7 @@ from shortlist.pipelines.replay.outcomes import UNVARIED, outcomes_of
 from shortlist.pipelines.replay.shards import shards_of
 from shortlist.pipelines.run import Run
 from shortlist.pipelines.split.folds import Fold
-from shortlist.pipelines.split.log import delay_of, load_versions
+from shortlist.pipelines.split.log import delays_of, load_versions
 from shortlist.pipelines.split.requests import Requests, fair_sample, next_clicks
 from shortlist.pipelines.split.timeline import Timeline
 from shortlist.release import Backtest, Release
@@ -63,9 +63,10 @@ def _as_seen_by(served: Release, timeline: Timeline, release: Release) -> Timeli
     """With the served release's item index and tables, and the changes that the new one knows of."""
     log, index = timeline.log, pq.read_table(served.index_file)[ITEM].combine_chunks()
     index = pa.concat_arrays([index, log.item_ids.filter(pc.invert(pc.is_in(log.item_ids, index)))])
-    items, users = load_versions(served.log, release.log, delay_of(log.real_times, log.moments))
-    users = replace(users, first=users.first.filter(pc.is_in(users.first[USER], log.user_ids)))
-    log = replace(log.with_item_order(index), item_versions=items, user_versions=users)
+    items, users = load_versions(served.log, release.log, delays_of(log.real_times, log.moments))
+    log = replace(
+        log.with_item_order(index), item_versions=items.of_ids(index), user_versions=users.of_ids(log.user_ids)
+    )
     return replace(timeline, log=log)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from shortlist.attributes import Schema
 from shortlist.config import Config
-from shortlist.fields import context_terms
 from shortlist.funnel import Funnel
 from shortlist.pipelines.examples.source import Example, ExampleSource
 from shortlist.pipelines.replay.shards import Shard
@@ -61,4 +60,4 @@ def _leave_some_out(query: Query, schema: Schema, rng: np.random.Generator) -> N
         share = 1 if rng.random() < NO_CONTEXT_SHARE else LEFT_OUT_SHARE
         context = {name: value for name, value in context.items() if rng.random() >= share}
         query.request = query.request.model_copy(update={"context": context})
-        query.context_terms = np.array(context_terms(schema.context, context), np.int32)
+        query.set_context(schema.context, context)

@@ -48,3 +48,12 @@ def describes_an_item(cells: pa.Array, kind: Kind, users: Array, times: Array, i
     by_item = np.argsort(items, kind="stable")
     steps = np.diff(ranks[by_item])[np.diff(items[by_item]) == 0]
     return len(steps) >= LEAST_PAIRS and bool(np.mean(steps**2) / 2 < (1 - EXPLAINED_BY_ITEM) * ranks.var())
+
+
+def is_fixed_for_each_item(cells: pa.Array, items: Array) -> bool:
+    """As a brand is. It may yet describe the request, as the section of a category page does."""
+    rows = np.flatnonzero(cells.is_valid())
+    rows = rows[np.argsort(items[rows], kind="stable")]
+    codes = cells.take(rows).dictionary_encode().indices.to_numpy()
+    changes = np.diff(codes)[np.diff(items[rows]) == 0] != 0
+    return len(changes) >= LEAST_PAIRS and codes.max() > 0 and bool(changes.mean() < 0.01)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -39,6 +40,7 @@ class Profiles:
     def __post_init__(self) -> None:
         self.section = "items" if self.key == ITEM else "users"
         self.not_numbers: dict[str, tuple[int, object]] = {}  # by column: how many cells, and the first
+        self.conflicts: tuple[Any, ...] = (0, None)  # how often an id has differing rows of one time, and one such id
         self.sources = {field.name: name for name, field in attribute_fields(self.config).items()}
         titled = self.key == ITEM
         if titled and self.config.title:
@@ -109,16 +111,21 @@ class Profiles:
             f"in_time AS (PARTITION BY {self.key} ORDER BY {KNOWN_FROM})",
             f"row({', '.join(names or ['0'])})",
         )
+        picks = [f"min({name}) AS {name}" for name in names]
+        picks = [f"unnest(min(struct_pack({', '.join(names)})))"] if is_table and names else picks
         query = f"""
             WITH at_each_time AS (
-                SELECT {", ".join([self.key, KNOWN_FROM, *(f"min({name}) AS {name}" for name in names)])}
-                FROM timed_rows GROUP BY ALL
+                SELECT {", ".join([self.key, KNOWN_FROM, *picks])} FROM timed_rows GROUP BY 1, 2
             ), filled AS (SELECT {", ".join([self.key, KNOWN_FROM, *values])} FROM at_each_time WINDOW {in_time})
             SELECT *, {is_table} AS listed FROM filled WINDOW {in_time}
             QUALIFY CASE WHEN row_number() OVER in_time = 1 THEN {is_table}
                 ELSE {row} IS DISTINCT FROM lag({row}) OVER in_time END
             ORDER BY {KNOWN_FROM}, {self.key}"""
         parquet_relation(database, file).create_view("timed_rows")
+        if is_table:
+            distinct = "SELECT DISTINCT * FROM timed_rows"
+            twice = f"SELECT {self.key} FROM ({distinct}) GROUP BY {self.key}, {KNOWN_FROM} HAVING count(*) > 1"
+            self.conflicts = database.sql(f"SELECT count(*), min({self.key}) FROM ({twice})").fetchall()[0]
         yield from database.sql(query).to_arrow_reader(100_000)
 
     def check_categories(self, table: duckdb.DuckDBPyRelation) -> None:
@@ -151,6 +158,11 @@ class Profiles:
             )
         covered = "all" if matched == in_log else f"{matched:,}"
         notes.append(f"{path} describes {rows:,} {self.section}, among them {covered} of the log's {in_log:,}.")
+        if self.conflicts[0]:
+            notes.append(
+                f"{path}: {self.conflicts[0]:,} times, an id such as {quoted(self.conflicts[1])} has differing rows of "
+                "one time. The one that sorts first counts; give them finer times to settle it."
+            )
         if self.set_aside.counts:
             notes.append(f"{path}: set aside {self.set_aside.summary()}.")
         return notes

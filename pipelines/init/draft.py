@@ -128,7 +128,14 @@ class Draft:
             self.comments["events.type"] = ", ".join(f"{count:,} {name}" for name, count in list(types.items())[:8])
             self.comments["events.weights"] = "by their names; 0 only counts as seen"
         if context := slugs(events.get("context", ())):
-            events["per_item"] = [name for name, key in context.items() if survey.describes_an_item(name, key)]
+            found = {name: survey.context_column(name, key) for name, key in context.items()}
+            events["per_item"] = [name for name, (per_item, _) in found.items() if per_item]
+            self.warnings += [
+                f"Each item always has the same {quoted(name)}. Unless a request knows that before the choice is made, "
+                "list it under [items] and not as context, or it gives the answer away."
+                for name, (per_item, is_fixed) in found.items()
+                if is_fixed and not per_item
+            ]
             self.comments["events.context"] = "`recommend` and `score` take these too"
             self.comments["events.per_item"] = "those that describe one item in a request, and not the request"
         share = survey.repeat_share()

@@ -17,7 +17,7 @@ from shortlist.io.database import parquet_relation
 from shortlist.io.events import event_schema, weights
 from shortlist.io.names import find_column, words
 from shortlist.io.output import table_writer
-from shortlist.pipelines.ingest.context import describes_an_item, kind_of
+from shortlist.pipelines.ingest.context import describes_an_item, is_fixed_for_each_item, kind_of
 from shortlist.pipelines.ingest.log import LogBatches, read_log
 from shortlist.pipelines.ingest.set_aside import SetAside
 
@@ -111,13 +111,14 @@ class Survey:
         best = max(kappas, key=lambda key: kappas[key])
         return best if kappas[best] >= 0.6 else None
 
-    def describes_an_item(self, name: str, key: str) -> bool:
-        """Of the column of the context with this name, and this `key` in an event's JSON."""
+    def context_column(self, name: str, key: str) -> tuple[bool, bool]:
+        """Whether it describes an item, and whether it is fixed for each. `key` is its name in an event's JSON."""
         query = f"SELECT {USER}, {ITEM}, epoch_us({TIME}), {CONTEXT} FROM log WHERE {self._sampled(USER)}"
         users, items, times, contexts = self._database.sql(query).to_arrow_table().columns
         cells = map_cells(contexts, lambda text: json.loads(text).get(key), pa.string())
         users, items = (pc.index_in(ids, pc.unique(ids)).to_numpy() for ids in (users, items))
-        return describes_an_item(cells, kind_of(name, cells), users, times.to_numpy(), items)
+        per_item = describes_an_item(cells, kind_of(name, cells), users, times.to_numpy(), items)
+        return per_item, is_fixed_for_each_item(cells, items)
 
     def one_row_each(self, key: str, names: Sequence[str]) -> pa.Table:
         """A sample of the named columns, with one row for each id."""

@@ -31,6 +31,7 @@ def copy_custom_views(release: Release, config: Config, split: Split, pinned: Pi
     for view in pinned.views:
         key, ids = (USER, timeline.log.user_ids) if view.entity == "user" else (ITEM, timeline.log.item_ids)
         rows = _of_known_ids(project.all_rows(view), view, ids)
+        latest = rows.group_by(ID).aggregate([(STAMP, "max")]).to_pydict()
         rows = rows if timeline.by_time else _timeless(rows, view, timeline, release)
         stamps, codes = rows[STAMP].to_numpy(), pc.index_in(rows[ID], ids).to_numpy()
         if not (in_train := int(np.searchsorted(stamps, timeline.stamp(timeline.train)))):
@@ -38,6 +39,11 @@ def copy_custom_views(release: Release, config: Config, split: Split, pinned: Pi
             raise InputError(
                 f"The first row of the view `{view.name}` is of {first}, and the log's train part ends at {end}, so "
                 "the ranker cannot learn from it. Stamp each row with the time from which it held."
+            )
+        if view.expiries(stamps[in_train - 1 : in_train]) < first_asked:
+            raise InputError(
+                f"Every row of the view `{view.name}` has outlived its TTL by the first request that training replays. "
+                "Give it rows for the period of the log, or a longer TTL."
             )
         fields = [with_vocabulary(field, rows[field.name][:in_train]) for field in view.fields]
         views.append(view.model_copy(update={"fields": fields}))
@@ -49,6 +55,9 @@ def copy_custom_views(release: Release, config: Config, split: Split, pinned: Pi
         copy = pa.table(columns | {field.name: rows[field.name] for field in fields})
         pq.write_table(copy, folder / "copy.parquet", ROWS_PER_GROUP, compression="zstd")
         if project.is_in_workspace:
+            project.drop_withdrawn_rows(
+                view, ids.to_pylist(), dict(zip(latest[ID], latest[f"{STAMP}_max"], strict=True))
+            )
             project.materialize(view)
     return views
 

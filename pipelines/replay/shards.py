@@ -68,7 +68,8 @@ class Shard:
         profiles = retrieval.profiles(ITEM_PROFILE, changed, stamps)
         due_profiles = _arriving(stamps, requests.item_moments)
         custom = [self._follow(retrieval, catalogue, view) for view in retrieval.schema.item_views]
-        fields = [field for field in retrieval.schema.context if not field.per_item]  # the others tell the label
+        fields = retrieval.schema.context
+        replayed = [field.name for field in fields if not field.per_item]  # the others would tell the label
         batch: list[Replayed] = []
         for at, user in enumerate(self._users(retrieval)):
             arrivals = [(stored, *due[at]) for stored, due in custom if at in due]
@@ -82,7 +83,7 @@ class Shard:
             for stored, codes, columns, since in arrivals:
                 stored.put(codes, columns, since)
             # Not checked, as a caller's is: all of it comes from the log.
-            context = {field.name: self.contexts[at].get(field.name) for field in fields}
+            context = {name: self.contexts[at].get(name) for name in replayed}
             asked = {"user_id": self.user_ids[at], "timestamp": requests.times.item(at), "context": context}
             query = make_query(self.config, USUAL_REQUEST.model_copy(update=asked), user, catalogue, None, None, fields)
             query.real_time = requests.real_times.item(at)

@@ -36,7 +36,7 @@ from shortlist.feature_repo.stores.backend import digest
 from shortlist.feature_repo.views.user_history import event_arrays
 from shortlist.io.events import without_impressions
 from shortlist.pipelines.compute.memory import Need
-from shortlist.pipelines.split.versions import Versions
+from shortlist.pipelines.split.versions import Delays, Versions
 from shortlist.query import History, event_order
 
 
@@ -100,7 +100,7 @@ class Log:
         A row with the very time of an event may have been made from that event. Where the log's times are cut to whole
         minutes or more, though, the event came after the time that it shows.
         """
-        return int(resolution_of(self.real_times) == 1)
+        return _lead(self.real_times)
 
     def context_at(self, events: Array) -> list[dict[str, str]]:
         if self.contexts is None:
@@ -136,7 +136,7 @@ def load_log(folder: Path, config: Config) -> Log:
     together = config.split.ties_together
     times = np.concatenate([table[TIME].cast(pa.int64()).to_numpy() for table in batches(TIME)])
     moments = times if together else _nudged(times)
-    item_versions, user_versions = load_versions(folder, folder, delay_of(times, moments))
+    item_versions, user_versions = load_versions(folder, folder, delays_of(times, moments))
     del times
     item_ids = pa.concat_arrays([pa.array([""]), _in_hash_order([*map(_distinct, batches(ITEM)), item_versions.ids])])
     user_ids = _in_hash_order([*map(_distinct, batches(USER)), user_versions.ids])
@@ -157,19 +157,23 @@ def load_log(folder: Path, config: Config) -> Log:
     return Log(user_ids, item_ids, owners[order], events, *timing, contexts, *tables, config.events.repeats, together)
 
 
-def delay_of(times: Times, moments: Times) -> int:
-    """How long after an event's time every event of that time has had its moment."""
-    return int((moments - times).max(initial=0)) + 1
+def delays_of(times: Times, moments: Times) -> Delays:
+    until_all_have_had_their_moment = int((moments - times).max(initial=0)) + 1
+    return Delays(until_all_have_had_their_moment, until_all_have_had_their_moment * _lead(times))
 
 
-def load_versions(tables: Path, changes: Path, delay: int) -> tuple[Versions, Versions]:
+def _lead(times: Times) -> int:
+    return int(resolution_of(times) == 1)
+
+
+def load_versions(tables: Path, changes: Path, delays: Delays) -> tuple[Versions, Versions]:
     """Of the items and of the users, from the tables in one folder and the changes in another."""
 
     def load(name: str, changes_name: str, history_name: str) -> Versions:
         table = pq.read_table(tables / name)
         history = table[:0].append_column("listed", pa.array([], pa.bool_()))  # format 1 has none
         history = pq.read_table(tables / history_name) if (tables / history_name).exists() else history
-        return Versions.of(table, pq.read_table(changes / changes_name), history, delay)
+        return Versions.of(table, pq.read_table(changes / changes_name), history, delays)
 
     return load(ITEMS, ITEM_CHANGES, ITEM_HISTORY), load(USERS, USER_CHANGES, USER_HISTORY)
 

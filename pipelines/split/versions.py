@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,13 @@ from shortlist.feature_repo.views.profiles import apply_changes
 FLAGS = [pa.field("listed", pa.bool_()), pa.field("hidden", pa.bool_())]
 
 
+class Delays(NamedTuple):
+    """In microseconds. They keep a row that was made from an event out of the request for that very event."""
+
+    event: int
+    table: int
+
+
 @dataclass(frozen=True)
 class Versions:
     first: pa.Table  # a row for each id of the table, as it was before any change
@@ -22,14 +29,14 @@ class Versions:
     times: Times  # of the changes, rising
 
     @classmethod
-    def of(cls, table: pa.Table, changes: pa.Table, history: pa.Table, delay: int) -> "Versions":
+    def of(cls, table: pa.Table, changes: pa.Table, history: pa.Table, delays: Delays) -> "Versions":
         """All three tables have the id first.
 
         Args:
             table: Each id's first row. One that was exported after a recorded change is taken back to before it.
             changes: Those of the journal.
             history: The later rows of the user's files, in order of time. If they list their ids, the first ones too.
-            delay: How long after its time an event's values hold, so that no request for that very event sees them.
+            delays: How long after its time a row of `history` holds.
         """
         is_listed = np.array(history["listed"], bool)
         table = table[:0] if is_listed.any() else table
@@ -46,7 +53,7 @@ class Versions:
             apply_changes(first, [(entity, known)], table.schema)
 
         # Only ids with a recorded change go row by row, since it may name any few of the attributes.
-        times = history[KNOWN_FROM].cast(pa.int64()).to_numpy() + np.where(is_listed, 0, delay)
+        times = history[KNOWN_FROM].cast(pa.int64()).to_numpy() + np.where(is_listed, delays.table, delays.event)
         history = history.drop_columns([KNOWN_FROM, "listed"])
         is_mixed = np.array(pc.is_in(history[key], pc.unique(changes[key])), bool)
         steps = [(row[key], row) for row in history.filter(is_mixed).to_pylist()] + list(zip(ids, edits, strict=True))
@@ -70,6 +77,12 @@ class Versions:
     @property
     def ids(self) -> pa.ChunkedArray:
         return pa.chunked_array([*self.first[self.key].chunks, *self.later[self.key].chunks], pa.string())
+
+    def of_ids(self, ids: pa.Array) -> "Versions":
+        is_kept = np.array(pc.is_in(self.later[self.key], ids), bool)
+        return Versions(
+            self.first.filter(pc.is_in(self.first[self.key], ids)), self.later.filter(is_kept), self.times[is_kept]
+        )
 
     def after(self, count: int) -> pa.Table:
         """A row for each id that has attributes, once so many of the changes have been made."""

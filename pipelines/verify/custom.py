@@ -37,12 +37,14 @@ def check_custom_views(retrieval: Retrieval, ids: dict[str, list[str]], sample: 
 
 
 def _online_faults(retrieval: Retrieval, view: CustomView, ids: list[str]) -> Iterator[str]:
-    """A value that is newer online has been pushed, and has nothing to be compared with."""
+    """A newer value that has been pushed has nothing to be compared with."""
     rows = retrieval.store.project.all_rows(view)[::-1]
     latest = rows.take(pc.index_in(pa.array(ids, pa.string()), rows[ID]))
     offline = {field.name: field.column(latest[field.name].to_pylist()) for field in view.fields}
     online, stamps = retrieval.custom(view, ids), latest[STAMP].fill_null(0).to_numpy()
     lag = stamps // SECOND - online.stamps // SECOND  # some online stores keep whole seconds
+    from_the_source = retrieval.store.project.from_the_source(view, ids)
+    lag[(lag < 0) & [entity in from_the_source for entity in ids]] = 0  # the source has withdrawn that row
     for name, places in differences(range(len(ids)), offline, online.columns):
         stale, other = ([ids[at] for at in places if test(lag[at], 0)] for test in (np.greater, np.equal))
         for fault in faults_by_feature({f"{view.name}:{name}": stale}, f"is stale online for {view.entity}"):

@@ -100,7 +100,9 @@ def check_scorer(funnel: Funnel, online: Snapshot) -> Check:
 def _queries(funnel: Funnel, snapshot: Snapshot) -> Iterator[Query]:
     catalogue = snapshot.catalogue()
     for user_id, user in zip(snapshot.user_ids, snapshot.users(snapshot.user_ids), strict=True):
-        yield make_query(funnel.model.config, Request(user_id=user_id), user, catalogue)
+        yield make_query(
+            funnel.model.config, Request(user_id=user_id), user, catalogue, context=snapshot.schema.context
+        )
 
 
 def _are_distinct_and_allowed(items: Codes, query: Query) -> bool:

@@ -12,6 +12,7 @@ MAX_BODY_BYTES, MAX_ROWS, MAX_FIELDS = 2**20, 5000, 100
 TextOrNumber = StrictStr | StrictInt | StrictFloat
 Cell = TextOrNumber | StrictBool | list[TextOrNumber] | None
 Fields = Annotated[dict[str, Cell], Field(max_length=MAX_FIELDS)]
+Event = Annotated[dict[str, Cell | Fields], Field(max_length=MAX_FIELDS)]
 Table = Annotated[list[Fields], Field(max_length=MAX_ROWS)]
 
 
@@ -21,9 +22,11 @@ def _example(**body: Any) -> ConfigDict:
 
 class EventsRequest(BaseModel):
     model_config = _example(events=[{"user_id": "42", "item_id": "50", "event_id": "click-1"}])
-    events: Table = Field(
+    events: list[Event] = Field(
+        max_length=MAX_ROWS,
         description="Each has `user_id` and `item_id`, and may have `timestamp`, `rating`, `event_type`, `quantity`, "
-        "`event_id`, `request_id` and the fields of `events.context`. The log's own column names work too."
+        "`event_id`, `request_id` and the fields of `events.context`, alone or under `context`. "
+        "The log's own column names work too.",
     )
 
 

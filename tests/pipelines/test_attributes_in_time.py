@@ -7,6 +7,7 @@ import pytest
 import shortlist
 from shortlist.config import load_config
 from shortlist.errors import InputError
+from shortlist.release import Backtest
 from tests.logs import FILE_ORDER, LEAVE_ONE_OUT, SMALL, START, make_events, make_workspace
 from tests.serving.support import configure, ids
 
@@ -37,7 +38,7 @@ def test_a_table_with_times_is_noticed_and_read_as_of_each_request(shop):
     assert (load_config(shop).items.time, load_config(shop).items.time_format) == ("date", "day-first")
     rows = shortlist.training_matrix(shop, SETTINGS).sort_values("time", ignore_index=True)
     asked = rows[["item_id"]].assign(date=rows.time.dt.as_unit("ns"))
-    expected = pd.merge_asof(asked, make_prices(), on="date", by="item_id").price
+    expected = pd.merge_asof(asked, make_prices(), on="date", by="item_id", allow_exact_matches=False).price
     np.testing.assert_allclose(rows["item.price"], expected, rtol=1e-6)
     with pytest.raises(InputError, match="a request has no time under leave-one-out"):
         shortlist.train(shop, SETTINGS | LEAVE_ONE_OUT)
@@ -80,3 +81,26 @@ def test_an_attribute_in_the_event_rows_follows_its_latest_earlier_value(tmp_pat
     assert rows["item.price"][expected.isna()].isna().all()
     shortlist.train(folder, SETTINGS | ties)
     assert price_of(folder, "i7") == events.query("item_id == 'i7'").price.max()
+
+
+def test_a_ledger_with_a_row_at_each_event_gives_no_answer_away_and_keeps_its_rows_whole(tmp_path):
+    taken = make_events()[["item_id", "timestamp"]].drop_duplicates().rename(columns={"timestamp": "date"})
+    freed = taken.assign(date=taken.date + pd.Timedelta(seconds=1))
+    rows = [taken.assign(reserved=1, stock=5), freed.assign(reserved=0, stock=9), freed.assign(reserved=1, stock=2)]
+    understood = shortlist.init(make_events(), pd.concat(rows), workspace=tmp_path)
+    assert "has differing rows of one time" in repr(understood)
+    found = shortlist.training_matrix(tmp_path, SETTINGS)[["item.reserved", "item.stock"]].dropna().drop_duplicates()
+    assert found.to_numpy().tolist() == [[0, 9]]
+
+
+def test_a_user_who_has_left_a_table_with_times_does_not_stop_the_backtest(tmp_path):
+    days, numbers = np.divmod(np.arange(3 * 210), 210)
+    users = pd.DataFrame({"user_id": [f"u{n}" for n in numbers], "date": START + pd.to_timedelta(30 * days, "D")})
+    events, users = make_events(), users.assign(level=days)
+    for name, table in (("events", events[:-400]), ("users", users)):
+        table.to_parquet(tmp_path / f"{name}.parquet", index=False)
+    shortlist.init(tmp_path / "events.parquet", users=tmp_path / "users.parquet", workspace=tmp_path)
+    first = shortlist.train(tmp_path, SETTINGS).release
+    events.to_parquet(tmp_path / "events.parquet", index=False)
+    users[numbers < 200].to_parquet(tmp_path / "users.parquet", index=False)
+    assert shortlist.train(tmp_path, SETTINGS).release.read(Backtest).against == first.id

@@ -114,9 +114,30 @@ def test_a_context_that_cannot_act_is_a_clear_error(shop, items, context, messag
 
 def test_a_recorded_events_context_is_journalled_and_reaches_the_next_training(shop, tmp_path):
     folder = copy(shop, tmp_path / "copy")
-    event = {"user_id": "x", "item_id": 1, "timestamp": START + pd.Timedelta(days=56), "device_type": 'a "TV"'}
+    event = {
+        "user_id": "x",
+        "item_id": 1,
+        "timestamp": START + pd.Timedelta(days=56),
+        "context": {"device_type": 'a "TV"'},
+    }
     assert shortlist.Recommender.open(folder).record([event | {"price": 2.5, "colour": "red"}]).ignored == ("colour",)
     shortlist.train(folder, SETTINGS, force=True)
     (context,) = pd.read_parquet(Workspace(folder).served().log / "recorded.parquet").context
     assert json.loads(context) == {"device_type": 'a "TV"', "price": "2.5"}
     assert [check for check in shortlist.verify(folder, sample=30) if not check.passed] == []
+
+
+def test_a_plug_in_gets_one_form_however_the_context_was_spelled(shop):
+    loaded = shortlist.Recommender.open(shop).manager.current
+    for given in ({"Device Type": "TV", "signed_in": "yes"}, {"device_type": "tv ", "signed_in": True, "price": None}):
+        assert loaded.query(shortlist.request.Request(context=given)).context == {
+            "device_type": "tv",
+            "price": {},
+            "signed_in": 1,
+        }
+
+
+def test_init_warns_of_a_category_that_gives_the_item_away(tmp_path):
+    visits = make_visits().assign(section=lambda rows: "s" + (rows.item_id % 20).astype(str))
+    said = repr(shortlist.init(visits, workspace=tmp_path, context=["section", "Device Type"]))
+    assert "always has the same 'section'" in said and "always has the same 'Device" not in said

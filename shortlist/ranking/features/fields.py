@@ -54,12 +54,12 @@ class FieldFeatures(DeclaredGroup):
         for ref, field, rows, match in self._of_user:
             self._fill_shared(query, items, field, query.user.features.get(ref), rows, match, out)
         for field, rows, match in self._of_context:
-            cell = query.request.context.get(field.name)
-            if isinstance(cell, dict):
+            cell = query.context.get(field.name)
+            if cell and field.per_item:
                 ids = query.catalogue.ids
                 out[rows] = field.encode(field.column([cell.get(ids[item]) for item in items.tolist()])).T
             else:
-                self._fill_shared(query, items, field, cell, rows, match, out)
+                self._fill_shared(query, items, field, None if field.per_item else cell, rows, match, out)
         if self.schema.has_request_times:
             out[self._hour] = query.real_time % DAY // HOUR
             out[self._weekday] = (query.real_time // DAY + THURSDAY) % 7

@@ -54,7 +54,7 @@ def make_members():
                 "spend": rng.choice([rng.random(), np.nan]),
                 "rounded": rng.random(),
                 "is_new": week < 2,
-                "joined": START - pd.Timedelta(days=user),
+                "joined": START - pd.Timedelta(days=user) if user % 7 else None,
                 "wishes": [f"i{n}" for n in rng.integers(20, size=1 + user % 3)],
                 "stores": [user % 4, 9],
                 "taste": rng.random(3).tolist(),

@@ -169,6 +169,7 @@ def test_a_row_with_the_very_time_of_an_event_is_not_read_for_it(shop):
         ("dtype=Bool", "dtype=__import__('feast').types.Bytes", {}, "`offers:on_offer` is of type Bytes"),
         ("rows = ", "item = __import__('feast').Entity(name='price')\nrows = ", {}, "is keyed by 'price'"),
         ("rows = ", "rows = undefined + ", {}, r"Correct .*offers\.py, line 8: NameError"),
+        ("rows = ", "mine = __import__('feast').Entity(name='item', join_keys=['sku'])\nrows = ", {}, "Rename yours"),
         ("../offers", "../gone", {}, r"gone\.parquet holds no Parquet"),
     ],
 )
@@ -213,3 +214,40 @@ def test_lost_online_rows_are_refilled_and_a_copy_without_the_declarations_still
     for folder in (lost, shop):
         answer = shortlist.Recommender.open(folder).recommend("1")
         assert answer == expected and not answer.degraded
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda rows: rows.assign(**{TIME: rows[TIME].astype("int64") // 10**9}), "Store them as timestamps"),
+        (lambda rows: rows.assign(**{TIME: rows[TIME] - pd.Timedelta(days=900)}), "has outlived its TTL"),
+        (lambda rows: rows.assign(item_id=rows.item_id.where(rows.index > 0)), "empty cells or decimals in `item_id`"),
+        (lambda rows: rows.assign(item_id="sku-" + rows.item_id), "Check that both spell ids alike"),
+    ],
+)
+def test_a_source_that_cannot_be_used_is_refused_with_the_cure(shop, spoil, message):
+    spoil(make_shop()[1]).to_parquet(shop / "offers.parquet")
+    with pytest.raises(InputError, match=message):
+        shortlist.train(shop, SETTINGS)
+
+
+def test_a_corrected_source_replaces_what_was_materialized_but_not_what_was_pushed(shop):
+    push(shop, "i7", 0.5)
+    offers = make_shop()[1].query("item_id != 'i2'")
+    offers.assign(price=100.0, **{TIME: offers[TIME] - pd.Timedelta(hours=2)}).to_parquet(shop / "offers.parquet")
+    assert "offers:price differs online" in str(shortlist.verify(shop, sample=5)[-1].faults)
+    shortlist.training_matrix(shop, SETTINGS)
+    found = FeatureStore(str(shop / "feature_repo")).get_online_features(
+        ["offers:price"], {"item_id": ["i1", "i2", "i7"]}
+    )
+    assert found.to_dict()["price"] == [100, None, 0.5]
+
+
+def test_plain_feast_applies_and_materializes_before_the_first_release(tmp_path):
+    repo = with_offers(tmp_path) / "feature_repo"
+    run_program(repo, BIN / "feast", "apply")
+    store = FeatureStore(str(repo))
+    store.materialize(START.to_pydatetime(), END.to_pydatetime())
+    price = store.get_online_features(["offers:price"], {"item_id": ["i399"]}).to_dict()["price"]
+    assert price == [pytest.approx(make_shop()[1].price.iloc[-1])]
+    assert shortlist.training_matrix(tmp_path, SETTINGS)["offers:price"].notna().all()
