@@ -19,7 +19,7 @@ from shortlist.io.ids import id_column
 from shortlist.io.names import find_column, listing, name_key, quoted, require_column, slugs
 from shortlist.io.tables import naming_file, read_file_batches, table_files
 from shortlist.pipelines.init.guess_attributes import GuessedAttributes, guess_attributes
-from shortlist.pipelines.init.guess_roles import guess_roles, guess_time_column, name_rank
+from shortlist.pipelines.init.guess_roles import are_spreadsheet_days, guess_roles, guess_time_column, name_rank
 from shortlist.pipelines.init.guess_spelling import guess_decimal, guess_time_format
 from shortlist.pipelines.init.survey import Survey
 
@@ -162,15 +162,16 @@ class Draft:
         with naming_file(first_batch.file):
             self.sections[section]["id"] = id_name = self._id_column(key, sample, survey)
             if time := guess_time_column(sample, id_name):
-                self._guess_table_times(section, time)
+                self._guess_table_times(section, time, sample[time][:1000].drop_null().to_pylist())
                 self.comments[f"{section}.time"] = "an id has several rows, and each holds from its time on"
         sample = sample.drop_columns([id_name, *filter(None, [time])])
         self._add_attributes(section, guess_attributes(sample, of_items=key == ITEM), first_batch)
 
-    def _guess_table_times(self, section: str, name: str) -> None:
+    def _guess_table_times(self, section: str, name: str, cells: list[Any]) -> None:
         """Dates that could be either way round are taken to be written as the log's are."""
         try:
-            spelling = guess_time_format(name, (batch.table[name] for batch in self._batches(section)))
+            columns = (batch.table[name] for batch in self._batches(section))
+            spelling = "excel" if are_spreadsheet_days(cells) else guess_time_format(name, columns)
         except InputError:
             if not (spelling := self.sections["events"].get("time_format")):
                 raise

@@ -122,8 +122,14 @@ def guess_time_column(sample: pa.Table, id_name: str) -> str | None:
     timed = [
         name for name in cells if _holds_times(cells[name], None) and not re.search(_AN_END, " ".join(words(name)))
     ]
+    timed += [name for name in _best_named("time", list(cells)) if are_spreadsheet_days(cells[name])]
     best = max(_best_named("time", timed) + timed, key=lambda name: distinct(id_name, name), default=None)
     return best if best and distinct(id_name, best) > (ids + len(sample)) / 2 else None
+
+
+def are_spreadsheet_days(cells: Sequence[object]) -> bool:
+    """Day numbers from 1990 to 2050, as a spreadsheet saves a date that has lost its format."""
+    return bool(cells) and all(32_874 <= (read_number(cell) or 0) <= 54_789 for cell in cells)
 
 
 def name_rank(role: str, name: str) -> int:

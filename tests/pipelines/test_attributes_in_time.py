@@ -104,3 +104,10 @@ def test_a_user_who_has_left_a_table_with_times_does_not_stop_the_backtest(tmp_p
     events.to_parquet(tmp_path / "events.parquet", index=False)
     users[numbers < 200].to_parquet(tmp_path / "users.parquet", index=False)
     assert shortlist.train(tmp_path, SETTINGS).release.read(Backtest).against == first.id
+
+
+def test_dates_that_a_spreadsheet_saved_as_numbers_are_noticed_too(tmp_path):
+    prices = make_prices()[:2400]
+    prices["date"] = (prices.date - pd.Timestamp("1899-12-30", tz="UTC")).dt.days
+    items = shortlist.init(make_events(), prices, workspace=tmp_path).config.items
+    assert (items.time, items.time_format) == ("date", "excel")
