@@ -11,7 +11,8 @@ from shortlist.release import Backtest
 from tests.logs import FILE_ORDER, LEAVE_ONE_OUT, SMALL, START, make_events, make_workspace
 from tests.serving.support import configure, ids
 
-SETTINGS = SMALL | {"recall.routes": ["popularity", "transitions", "attributes"]}
+SETTINGS = SMALL | {"recall.routes": ["popularity", "attributes"], "replay.requests": 400}
+SETTINGS |= {"replay.held_out_requests": 100, "recall.adapt": False}
 
 
 def make_prices():

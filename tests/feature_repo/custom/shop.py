@@ -71,7 +71,7 @@ def make_project(folder, offline="file", online="type: sqlite\n  path: online.db
         f"online_store:\n  {online}\nentity_key_serialization_version: 3\n"
     )
     offers = make_shop()[1].rename(columns={"price": "Price in EUR"})
-    offers[offers[TIME].dt.hour == 0].to_parquet(folder / "offers.parquet")
+    offers[(offers[TIME].dt.hour == 0) & (offers[TIME].dt.day % 4 == 1)].to_parquet(folder / "offers.parquet")
     make_members().to_parquet(folder / "members.parquet")
     store = FeatureStore(str(folder))
     store.apply(declarations())

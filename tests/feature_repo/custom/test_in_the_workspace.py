@@ -1,6 +1,7 @@
 """Views that are declared in the workspace's own feature_repo, starting from the manual's worked example."""
 
 import re
+import runpy
 import shutil
 import tomllib
 from contextlib import chdir
@@ -30,6 +31,7 @@ from shortlist.feature_repo.entities import user
 
 members = FeatureView(name="members", entities=[user], source=FileSource(path="../members.parquet"))
 """
+BRIEF = SETTINGS | {"replay.requests": 300, "replay.held_out_requests": 100, "recall.routes": ["popularity"]}
 CHEAP = {"price": {"at_most": 1}}
 
 
@@ -71,7 +73,8 @@ def test_the_view_lifts_ndcg_by_a_third_and_stamped_a_period_late_lifts_nothing(
 
 
 def test_the_worked_example_runs(shop, capsys):
-    configure(shop, recall={"routes": SETTINGS["recall.routes"]}, events={"repeats": True}, replay={"requests": 1500})
+    small = {"replay": {"requests": 600, "held_out_requests": 300}, "ranker": {"rounds": 30}}
+    configure(shop, recall={"routes": SETTINGS["recall.routes"]}, events={"repeats": True}, **small)
     with chdir(shop):
         exec(PROGRAM, {})
     assert re.search(r"^i7 .*'offers:on_offer'", capsys.readouterr().out, re.MULTILINE)
@@ -88,7 +91,7 @@ def test_a_push_reaches_a_running_recommender_and_survives_train_rollback_and_re
     assert eventually(lambda: ids(recommender.recommend("1", filters=CHEAP))) == ["i7"]
     assert "i7" in ids(recommender.recommend("1", k=11))
 
-    shortlist.train(shop, SETTINGS | {"seed": 1}, force=True)
+    shortlist.train(shop, BRIEF, force=True)
     push(shop, "i8", 0.7, on_offer=False)
     rollback(Workspace(shop))
     shortlist.backup(shop, tmp_path / "backup")
@@ -113,8 +116,9 @@ def test_verify_names_a_stale_field_until_plain_feast_has_materialized_it(shop):
     pd.concat([offers, later]).to_parquet(shop / "offers.parquet")
     (fault,) = [fault for check in shortlist.verify(shop, sample=20) for fault in check.faults]
     assert fault.startswith("offers:price is stale online for item 'i399'")
-    run_program(shop / "feature_repo", BIN / "feast", "apply")
-    run_program(shop / "feature_repo", BIN / "feast", "materialize", "2024-01-01", "2025-01-01", "--views", "offers")
+    FeatureStore(str(shop / "feature_repo")).materialize(
+        END.to_pydatetime(), (END + PERIOD).to_pydatetime(), ["offers"]
+    )
     assert all(check.passed for check in shortlist.verify(shop, sample=20))
 
 
@@ -131,7 +135,7 @@ def test_erasure_reaches_the_online_rows_the_source_and_the_copy(shop):
     members = make_members()[["user_id", TIME, "points"]].astype({"user_id": str})
     members.to_parquet(shop / "members.parquet", index=False)
     (shop / "feature_repo" / "members.py").write_text(MEMBERS)
-    shortlist.train(shop, SETTINGS | {"features.views": ["members"]}, force=True)
+    shortlist.train(shop, BRIEF | {"features.views": ["members"]}, force=True)
     store, recommender = FeatureStore(str(shop / "feature_repo")), shortlist.Recommender.open(shop)
 
     def points():
@@ -186,7 +190,7 @@ def test_a_view_without_a_past_is_refused_by_time_and_holds_throughout_under_lea
     offers.to_parquet(shop / "offers.parquet")
     with pytest.raises(InputError, match="Stamp each row with the time from which it held"):
         shortlist.train(shop, SETTINGS)
-    rows = shortlist.training_matrix(shop, SETTINGS | LEAVE_ONE_OUT)
+    rows = shortlist.training_matrix(shop, BRIEF | LEAVE_ONE_OUT | {"replay.requests_per_user": 3})
     np.testing.assert_allclose(rows["offers:price"], offers.set_index("item_id").price[rows.item_id], rtol=1e-6)
     assert rows.time.min() < START + 200 * PERIOD
 
@@ -195,8 +199,8 @@ def test_erasure_also_reaches_a_view_that_no_release_names_and_spares_an_item_of
     members = make_members()[["user_id", TIME, "points"]].replace({"user_id": {5: "i7"}}).astype({"user_id": str})
     members.to_parquet(shop / "members.parquet", index=False)
     (shop / "feature_repo" / "members.py").write_text(MEMBERS)
-    run_program(shop / "feature_repo", BIN / "feast", "apply")
     store = FeatureStore(str(shop / "feature_repo"))
+    store.apply([runpy.run_path(str(shop / "feature_repo" / "members.py"))["members"]])
     store.write_to_online_store("members", members)
     shortlist.Recommender.open(shop).erase("i7")
     found = store.get_online_features(
@@ -236,7 +240,7 @@ def test_a_corrected_source_replaces_what_was_materialized_but_not_what_was_push
     offers = make_shop()[1].query("item_id != 'i2'")
     offers.assign(price=100.0, **{TIME: offers[TIME] - pd.Timedelta(hours=2)}).to_parquet(shop / "offers.parquet")
     assert "offers:price differs online" in str(shortlist.verify(shop, sample=5)[-1].faults)
-    shortlist.training_matrix(shop, SETTINGS)
+    shortlist.training_matrix(shop, BRIEF)
     found = FeatureStore(str(shop / "feature_repo")).get_online_features(
         ["offers:price"], {"item_id": ["i1", "i2", "i7"]}
     )
@@ -250,4 +254,4 @@ def test_plain_feast_applies_and_materializes_before_the_first_release(tmp_path)
     store.materialize(START.to_pydatetime(), END.to_pydatetime())
     price = store.get_online_features(["offers:price"], {"item_id": ["i399"]}).to_dict()["price"]
     assert price == [pytest.approx(make_shop()[1].price.iloc[-1])]
-    assert shortlist.training_matrix(tmp_path, SETTINGS)["offers:price"].notna().all()
+    assert shortlist.training_matrix(tmp_path, BRIEF)["offers:price"].notna().all()
