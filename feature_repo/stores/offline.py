@@ -132,20 +132,21 @@ class AsofOfflineStore(OfflineStore):
         def run() -> pa.Table:
             result = pa.Table.from_pandas(entity_df, preserve_index=False).replace_schema_metadata()
             times = microseconds(pa.array(pd.to_datetime(entity_df[time_column], utc=True)))
-            for view in feature_views:
-                name, aliases = view.projection.name_to_use(), view.projection.join_key_map
-                keys = [column.name for column in view.entity_columns]
-                features = [ref.partition(":")[2] for ref in feature_refs if ref.partition(":")[0] == name]
-                asked = {f"key{at}": result[aliases.get(key, key)] for at, key in enumerate(keys)}
-                renamed = view.batch_source.field_mapping if view.batch_source else {}
-                columns = {name: column for column, name in renamed.items()}
-                source = _computed(config, view, asked, times) or Source(config, view.batch_source)
-                ttl = round(view.ttl.total_seconds() * 1e6) if view.ttl else None
-                index = source.index([columns.get(key, key) for key in keys])
-                rows = _rows_as_of(config, pa.table(asked | {"time": times}), index, ttl)
-                found = source.take([columns.get(feature, feature) for feature in features], rows)
-                for feature, values in zip(features, found.columns, strict=True):
-                    result = result.append_column(f"{name}__{feature}" if full_feature_names else feature, values)
+            with _connect(config) as database:  # opening one takes longer than a small join
+                for view in feature_views:
+                    name, aliases = view.projection.name_to_use(), view.projection.join_key_map
+                    keys = [column.name for column in view.entity_columns]
+                    features = [ref.partition(":")[2] for ref in feature_refs if ref.partition(":")[0] == name]
+                    asked = {f"key{at}": result[aliases.get(key, key)] for at, key in enumerate(keys)}
+                    renamed = view.batch_source.field_mapping if view.batch_source else {}
+                    columns = {name: column for column, name in renamed.items()}
+                    source = _computed(config, view, asked, times) or Source(config, view.batch_source)
+                    ttl = round(view.ttl.total_seconds() * 1e6) if view.ttl else None
+                    index = source.index([columns.get(key, key) for key in keys])
+                    rows = _rows_as_of(database, pa.table(asked | {"time": times}), index, ttl)
+                    found = source.take([columns.get(feature, feature) for feature in features], rows)
+                    for feature, values in zip(features, found.columns, strict=True):
+                        result = result.append_column(f"{name}__{feature}" if full_feature_names else feature, values)
             return result
 
         on_demand = OnDemandFeatureView.get_requested_odfvs(feature_refs, project, registry)
@@ -214,24 +215,23 @@ def _connect(config: RepoConfig) -> duckdb.DuckDBPyConnection:
     return connect(next(filter(Path.exists, folders)))
 
 
-def _rows_as_of(config: RepoConfig, asked: pa.Table, index: pa.Table, ttl: int | None) -> Array:
+def _rows_as_of(database: duckdb.DuckDBPyConnection, asked: pa.Table, index: pa.Table, ttl: int | None) -> Array:
     keys = [name for name in asked.column_names if name != "time"]
-    with _connect(config) as database:
-        database.execute("SET asof_loop_join_threshold = 0")  # or Arrow inputs, taken for tiny, get a nested loop
-        database.register("asked", asked.append_column("place", pa.array(np.arange(len(asked)))))
-        database.register("stored", index)
-        # Of the rows before the first time asked only each key's last can match, so the join is as small as the span.
-        first, last = pc.min_max(asked["time"]).as_py().values()
-        found = database.execute(
-            f"""
-            SELECT place, row FROM asked ASOF JOIN (
-                SELECT {", ".join(keys)}, max(time) AS time, {LATEST_ROW} AS row
-                FROM stored WHERE stored.time <= ? GROUP BY {", ".join(keys)}, greatest(stored.time, ?)
-            ) AS latest USING ({", ".join([*keys, "time"])})
-            WHERE asked.time - latest.time <= ?
-            """,
-            [last, first, 2**63 - 1 if ttl is None else ttl],
-        ).fetchnumpy()
+    database.execute("SET asof_loop_join_threshold = 0")  # or Arrow inputs, taken for tiny, get a nested loop
+    database.register("asked", asked.append_column("place", pa.array(np.arange(len(asked)))))
+    database.register("stored", index)
+    # Of the rows before the first time asked only each key's last can match, so the join is as small as the span.
+    first, last = pc.min_max(asked["time"]).as_py().values()
+    found = database.execute(
+        f"""
+        SELECT place, row FROM asked ASOF JOIN (
+            SELECT {", ".join(keys)}, max(time) AS time, {LATEST_ROW} AS row
+            FROM stored WHERE stored.time <= ? GROUP BY {", ".join(keys)}, greatest(stored.time, ?)
+        ) AS latest USING ({", ".join([*keys, "time"])})
+        WHERE asked.time - latest.time <= ?
+        """,
+        [last, first, 2**63 - 1 if ttl is None else ttl],
+    ).fetchnumpy()
     rows = np.full(len(asked), -1)
     rows[found["place"]] = found["row"]
     return rows
