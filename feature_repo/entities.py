@@ -1,6 +1,6 @@
 """What the views are keyed by, and where their rows lie."""
 
-from feast import Entity, FeatureView, Field, FileSource, ValueType
+from feast import Entity, Field, FileSource, ValueType
 from feast.data_source import DataSource
 from feast.types import String
 
@@ -26,7 +26,7 @@ def lies_in_the_release(source: DataSource | None) -> bool:
     return isinstance(source, FileSource) and source.name == f"{source.path}_rows"
 
 
-def stored_names(view: FeatureView) -> dict[str, str]:
-    """The column of its source behind each of a view's fields."""
-    columns = {name: column for column, name in view.batch_source.field_mapping.items()} if view.batch_source else {}
-    return {field.name: columns.get(field.name, field.name) for field in view.features}
+def stored_name(source: DataSource | None, name: str) -> str:
+    """The source's column behind a name that Feast uses: its `field_mapping`, read backwards."""
+    columns = {renamed: column for column, renamed in source.field_mapping.items()} if source else {}
+    return columns.get(name, name)

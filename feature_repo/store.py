@@ -11,7 +11,6 @@ from feast.errors import FeastError
 from feast.protos.feast.core.Registry_pb2 import Registry
 from feast.types import from_feast_to_pyarrow_type
 from pydantic import ValidationError
-from tqdm import tqdm
 
 from shortlist.columns import ITEM, USER
 from shortlist.config.operations import StoreConfig
@@ -21,9 +20,10 @@ from shortlist.feature_repo.custom.project import Project
 from shortlist.feature_repo.repository import STORE_FILE, read_store_file
 from shortlist.feature_repo.stores.backend import Backend, Record, digest
 from shortlist.feature_repo.stores.online import Layout, ReleaseOnlineStore
+from shortlist.feature_repo.stores.provider import materialize_quietly
 from shortlist.feature_repo.stores.registry import in_memory, mend_registry_file
 from shortlist.feature_repo.views import SERVICE, declare
-from shortlist.io.times import EARLIEST, EPOCH, MICROSECOND
+from shortlist.io.times import EPOCH, MICROSECOND
 from shortlist.release import Release
 from shortlist.request import describe_fault
 from shortlist.workspace import Workspace
@@ -80,12 +80,8 @@ class Store:
     def materialize(self) -> None:
         """Over the whole range: `materialize-incremental` looks back one year, and would skip an old log unasked."""
         end = EPOCH + self.release.basis.last_stamp * MICROSECOND
-        feast, silent = self.feast, lambda rows: tqdm(total=rows, disable=True)
         for view in self.views:
-            # What `feast.materialize` does, without its printing.
-            feast.provider.materialize_single_feature_view(
-                feast.config, self.views[view], EARLIEST, end, feast.registry, feast.project, silent
-            )
+            materialize_quietly(self.feast, self.views[view], end)
             keys = ds.dataset(self.release.features / view).to_table([self.keys[view]]).column(0)
             expected, found = pc.count_distinct(keys).as_py(), self.backend.count(self.layouts[view].prefix)
             if found < expected:

@@ -17,10 +17,9 @@ from pydantic import BaseModel
 
 from shortlist.arrays import Codes
 from shortlist.columns import TITLE
-from shortlist.fields import CustomView, Field
+from shortlist.fields import MOST_CATEGORIES, CustomView, Field
 
 MAX_GENRES = 64  # an item's genres fit in one integer
-MAX_RANKER_CATEGORIES = 64  # rarer categories are missing values to the ranker, which would only memorise them
 MAX_TITLE_WORDS = 12
 WORD = re.compile(r"[^\W\d_]{2,}")  # letters only: a number in a title is often just the id
 
@@ -76,7 +75,7 @@ class Attributes(BaseModel):
     @cached_property
     def _category_codes(self) -> dict[str, dict[str, float]]:
         return {
-            column: {value: float(code) for code, value in enumerate(values[:MAX_RANKER_CATEGORIES])}
+            column: {value: float(code) for code, value in enumerate(values[:MOST_CATEGORIES])}
             for column, values in self.categories.items()
             if column not in self.filter_only
         }

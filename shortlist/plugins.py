@@ -96,6 +96,12 @@ def source_of(name: str) -> str:
         raise InputError(f"The release needs `{name}`, which cannot be imported ({error}). Install it.") from None
 
 
+def place_of(error: BaseException, path: Path) -> str:
+    """The line of the user's file at which running it failed."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+    return f"{path}, line {lines[-1] if lines else getattr(error, 'lineno', 1)}"
+
+
 def _call(sources: Mapping[str, Source], function: Callable[..., Result], *arguments: Any) -> Result:
     _sources.update(sources)
     return function(*arguments)
@@ -141,7 +147,6 @@ def _cure(error: Exception, module: str, digest: str) -> str:
             return f"Put {_file_of(module)} in the workspace, or install it ({error})."
         return f"Correct it: {error!r}."
     path = _sources[digest].path
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-    place = f"{path}, line {lines[-1] if lines else getattr(error, 'lineno', 1)}"
+    place = place_of(error, path)
     alone = " A release copies this one file, so it can import only what is installed."
     return f"Correct {place}: {type(error).__name__}: {error}.{alone if isinstance(error, ImportError) else ''}"

@@ -2,7 +2,6 @@
 
 import runpy
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -24,6 +23,7 @@ from shortlist.feature_repo.entities import item, user
 from shortlist.feature_repo.repository import STORE_FILE
 from shortlist.fields import CustomView, Field, Kind
 from shortlist.io.names import listing
+from shortlist.plugins import place_of
 
 INTEGERS = (ValueType.INT32, ValueType.INT64)
 KINDS: dict[str, Kind] = {
@@ -54,7 +54,7 @@ def pinned_views(workspace: Path, config: Config) -> Pinned:
     for ref in config.features.views:
         name, _, field = ref.partition(":")
         picked.setdefault(name, []).append(field)
-    found = [_described(_usable(name, declared), fields, declared, config) for name, fields in picked.items()]
+    found = [_described(_usable(name, declared), fields, config) for name, fields in picked.items()]
     views: list[Any] = [declared.views[name] for name in picked]
     entities = [declared.entities[name] for name in dict.fromkeys(view.entities[0] for view in views)]
     registry = Registry(feature_views=[one.to_proto() for one in views], entities=[one.to_proto() for one in entities])
@@ -111,11 +111,7 @@ def _from_files(workspace: Path, config: Config) -> Declared:
             try:
                 found += runpy.run_path(str(file)).values()
             except (Exception, SystemExit) as error:  # the user's file can raise anything
-                lines = [
-                    frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)
-                ]
-                line = lines[-1] if lines else getattr(error, "lineno", 1)
-                raise InputError(f"Correct {file}, line {line}: {type(error).__name__}: {error}.") from None
+                raise InputError(f"Correct {place_of(error, file)}: {type(error).__name__}: {error}.") from None
     views = {one.name: one for one in found if isinstance(one, BaseFeatureView)}
     entities = {one.name: one for one in found if isinstance(one, Entity)}
     for ours in (user, item):
@@ -166,7 +162,7 @@ def _usable(name: str, declared: Declared) -> FeatureView:
     return view
 
 
-def _described(view: FeatureView, picked: list[str], declared: Declared, config: Config) -> CustomView:
+def _described(view: FeatureView, picked: list[str], config: Config) -> CustomView:
     """An empty name in `picked` stands for all the fields."""
     keys = [column.name for column in view.entity_columns]
     if len(keys) != 1 or keys[0] not in config.user_keys | config.item_keys:

@@ -8,6 +8,7 @@ from feast import FileSource
 from shortlist.columns import USER
 from shortlist.config.operations import StoreConfig
 from shortlist.feature_repo.custom.project import Project, folder_of, is_in_workspace
+from shortlist.feature_repo.entities import stored_name
 from shortlist.feature_repo.stores.backend import Record
 from shortlist.feature_repo.stores.online import custom_prefix, custom_views_in, open_custom_backend
 from shortlist.fields import CustomView
@@ -51,5 +52,4 @@ def _sources(release: Release, settings: StoreConfig) -> Iterator[tuple[CustomVi
         project = Project(release, release.config.features, settings)
         for view in views:
             source: FileSource = project.views[view.name].batch_source
-            columns = {name: column for column, name in source.field_mapping.items()}
-            yield view, Path(source.path).resolve(), columns.get(view.join_key, view.join_key)
+            yield view, Path(source.path).resolve(), stored_name(source, view.join_key)

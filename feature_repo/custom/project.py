@@ -22,8 +22,7 @@ from feast.feature_view import FeatureViewState
 from feast.protos.feast.core.Registry_pb2 import Registry
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.type_map import NULL_TIMESTAMP_INT_VALUE
-from feast.types import UnixTimestamp
-from tqdm import tqdm
+from feast.types import UnixTimestamp, from_feast_to_pyarrow_type
 
 from shortlist.arrays import SECOND, Times
 from shortlist.catalogue import NEVER
@@ -31,10 +30,13 @@ from shortlist.columns import STAMP
 from shortlist.config.inputs import FeaturesConfig
 from shortlist.config.operations import StoreConfig
 from shortlist.errors import InputError, ShortlistError, StoreError
+from shortlist.feature_repo.custom.copy import TYPES
+from shortlist.feature_repo.entities import stored_name
 from shortlist.feature_repo.repository import STORE_FILE, read_store_file
 from shortlist.feature_repo.stores.backend import Backend, Record, digest
 from shortlist.feature_repo.stores.offline import microseconds
 from shortlist.feature_repo.stores.online import ReleaseOnlineStore, custom_prefix, materialized_stamps
+from shortlist.feature_repo.stores.provider import materialize_quietly
 from shortlist.feature_repo.stores.registry import in_memory
 from shortlist.feature_repo.stores.values import Columns
 from shortlist.fields import CustomView, Field
@@ -44,13 +46,6 @@ from shortlist.io.times import EARLIEST
 from shortlist.release import Release
 from shortlist.workspace import Workspace
 
-ARROW_TYPES = {
-    "number": pa.float32(),
-    "flag": pa.float32(),
-    "category": pa.string(),
-    "words": pa.list_(pa.string()),
-    "numbers": pa.list_(pa.float32()),
-}
 ID = "shortlist_id"  # in a table of a view's rows, the key as text
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 _CREDENTIALS = re.compile(r"(?<=://)[^\s/]*@|(?<=password=)[^\s,&]+", re.IGNORECASE)
@@ -115,9 +110,8 @@ class Project:
     def all_rows(self, view: CustomView) -> pa.Table:
         """Every row up to now, oldest first: `ID`, `STAMP` as integers, and the fields."""
         feast, source = self.feast, self.views[view.name].batch_source
-        stored = {name: column for column, name in source.field_mapping.items()}
         names = [view.join_key, source.timestamp_field, source.created_timestamp_column, *(f.name for f in view.fields)]
-        key, time, created, *fields = (stored.get(name, name) for name in names)
+        key, time, created, *fields = (stored_name(source, name) for name in names)
         with self._reading(view, "offline"):
             provider: Any = feast.provider
             table = provider.offline_store.pull_all_from_table_or_query(
@@ -164,11 +158,8 @@ class Project:
 
     def materialize(self, view: CustomView) -> None:
         """Only for the workspace's own project, whose online store lets no older row replace a pushed one."""
-        feast, silent = self.feast, lambda rows: tqdm(total=rows, disable=True)
         with self._reading(view, "online"):
-            feast.provider.materialize_single_feature_view(
-                feast.config, self.views[view.name], EARLIEST, datetime.now(UTC), feast.registry, feast.project, silent
-            )
+            materialize_quietly(self.feast, self.views[view.name], datetime.now(UTC))
 
     def from_the_source(self, view: CustomView, ids: Sequence[str]) -> dict[str, int]:
         """The stamps of the online rows that are known not to have been pushed. Only the workspace's store can tell."""
@@ -215,7 +206,7 @@ def _keys(view: CustomView, ids: Sequence[str]) -> dict[int, Any]:
 def _typed(column: pa.ChunkedArray, field: Field) -> pa.Array:
     is_time = field.dtype == str(UnixTimestamp)
     values = pc.divide(_microseconds(column), SECOND) if is_time else column
-    return plain(values).cast(ARROW_TYPES[field.kind], safe=False)
+    return plain(values).cast(from_feast_to_pyarrow_type(TYPES[field.kind]), safe=False)
 
 
 def _microseconds(times: pa.ChunkedArray) -> pa.Array:

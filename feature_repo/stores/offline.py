@@ -23,7 +23,7 @@ from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import FeastConfigBaseModel
 
 from shortlist.arrays import Array, offsets_of
-from shortlist.feature_repo.entities import lies_in_the_release
+from shortlist.feature_repo.entities import lies_in_the_release, stored_name
 from shortlist.io.database import connect
 from shortlist.release import Release
 
@@ -57,9 +57,8 @@ class Source:
             cure = "Run `shortlist prepare`." if is_ours else "Correct the path of its FileSource."
             raise FileNotFoundError(f"{path} holds no Parquet. {cure}")
         self._files = [pq.ParquetFile(path) for path in self._paths]
-        columns = {name: column for column, name in source.field_mapping.items()}
-        times = source.timestamp_field, source.created_timestamp_column
-        self._time, self._created = (columns.get(name, name) for name in times)
+        self._time = stored_name(source, source.timestamp_field)
+        self._created = stored_name(source, source.created_timestamp_column)
 
     def index(self, keys: Sequence[str]) -> pa.Table:
         """Columns key0.., time, and `row`. Of rows with one key and time, the larger `precedence` wins."""
@@ -138,13 +137,11 @@ class AsofOfflineStore(OfflineStore):
                     keys = [column.name for column in view.entity_columns]
                     features = [ref.partition(":")[2] for ref in feature_refs if ref.partition(":")[0] == name]
                     asked = {f"key{at}": result[aliases.get(key, key)] for at, key in enumerate(keys)}
-                    renamed = view.batch_source.field_mapping if view.batch_source else {}
-                    columns = {name: column for column, name in renamed.items()}
                     source = _computed(config, view, asked, times) or Source(config, view.batch_source)
                     ttl = round(view.ttl.total_seconds() * 1e6) if view.ttl else None
-                    index = source.index([columns.get(key, key) for key in keys])
+                    index = source.index([stored_name(view.batch_source, key) for key in keys])
                     rows = _rows_as_of(database, pa.table(asked | {"time": times}), index, ttl)
-                    found = source.take([columns.get(feature, feature) for feature in features], rows)
+                    found = source.take([stored_name(view.batch_source, feature) for feature in features], rows)
                     for feature, values in zip(features, found.columns, strict=True):
                         result = result.append_column(f"{name}__{feature}" if full_feature_names else feature, values)
             return result

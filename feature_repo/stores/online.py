@@ -29,7 +29,7 @@ from shortlist.arrays import Array
 from shortlist.config import load_config
 from shortlist.config.operations import StoreConfig
 from shortlist.errors import StoreError
-from shortlist.feature_repo.entities import lies_in_the_release, stored_names
+from shortlist.feature_repo.entities import lies_in_the_release, stored_name
 from shortlist.feature_repo.stores.backend import Backend, Record, digest
 from shortlist.feature_repo.stores.offline import features_folder, is_prepared
 from shortlist.feature_repo.stores.sqlite_backend import SqliteBackend
@@ -64,7 +64,7 @@ class Layout:
 
     @classmethod
     def of(cls, view: FeatureView) -> "Layout":
-        stored = stored_names(view)
+        stored = {field.name: stored_name(view.batch_source, field.name) for field in view.features}
         fields = sorted(view.features, key=lambda field: stored[field.name])
         features, kinds = [stored[field.name] for field in fields], [field.dtype.to_value_type() for field in fields]
         prefix = f"{view.name}:{zlib.crc32(' '.join(features).encode()):08x}:".encode()

@@ -8,13 +8,15 @@ from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
-from feast import FeatureView, RepoConfig, ValueType
+from feast import FeatureStore, FeatureView, RepoConfig, ValueType
 from feast.infra.passthrough_provider import PassthroughProvider
+from tqdm import tqdm
 
 from shortlist.feature_repo.entities import lies_in_the_release
 from shortlist.feature_repo.stores.offline import is_prepared, microseconds
 from shortlist.feature_repo.stores.online import Layout
 from shortlist.feature_repo.stores.values import FIELDS, from_arrow
+from shortlist.io.times import EARLIEST
 
 ROWS_AT_ONCE = 20_000
 
@@ -49,6 +51,13 @@ class BulkProvider(PassthroughProvider):
             self.online_store.backend(config).write(
                 layout.encode(batch[key].cast(pa.string()).to_pylist(), columns, stamps)
             )
+
+
+def materialize_quietly(feast: FeatureStore, view: FeatureView, end: datetime) -> None:
+    """What `feast.materialize` does for all rows up to `end`, without its printing."""
+    feast.provider.materialize_single_feature_view(
+        feast.config, view, EARLIEST, end, feast.registry, feast.project, lambda rows: tqdm(total=rows, disable=True)
+    )
 
 
 def _is_plain(view: Any) -> bool:

@@ -9,7 +9,7 @@ from feast import FeatureService, FeatureView
 
 from shortlist.attributes import Schema
 from shortlist.catalogue import HALF_LIFE_DAYS
-from shortlist.feature_repo.entities import item, stored_names, user
+from shortlist.feature_repo.entities import item, stored_name, user
 from shortlist.feature_repo.views.context import context_source
 from shortlist.feature_repo.views.genre_preference import genre_preference, genre_preference_of
 from shortlist.feature_repo.views.item_stats import item_stats
@@ -56,7 +56,8 @@ def definitions(schema: Schema) -> dict[str, Any]:
     """The views as plain data, for the fingerprint."""
     views = _all_views(user_profile_view(schema.users), item_profile_view(schema.items))
     fields = {
-        view.name: {stored_names(view)[field.name]: str(field.dtype) for field in view.features} for view in views
+        view.name: {stored_name(view.batch_source, field.name): str(field.dtype) for field in view.features}
+        for view in views
     }
     return {"version": DEFINITIONS_VERSION, "views": fields, "half_life_days": HALF_LIFE_DAYS}
 
