@@ -10,7 +10,7 @@ INSTALLED := $(VENV)/.installed
 INSTALLED_DEV := $(VENV)/.installed-dev
 RATINGS := data/ml-100k/ratings.csv
 
-.PHONY: bench-quality bench-nights bench-views bench bench-scale help demo test lint prepare apply materialize train score
+.PHONY: bench-quality bench-nights bench-views bench-loop bench bench-scale help demo test lint prepare apply materialize train score
 .NOTPARALLEL:
 
 help:  ## List the targets
@@ -42,6 +42,9 @@ bench-nights: $(INSTALLED)  ## How often nightly training holds back clean and r
 
 bench-views: $(INSTALLED_DEV)  ## What two custom Feast views add to training and to a request
 	"$(BIN)/python" -m benchmarks.custom_views $(ARGS)
+
+bench-loop: $(INSTALLED)  ## Five rounds of serve, record and train, in a simulated shop with known tastes
+	"$(BIN)/python" -m benchmarks.closed_loop $(ARGS)
 
 EVENTS ?= 250000
 bench-scale: $(INSTALLED)  ## Train and serve a generated log: EVENTS=25000000, and ROBOT=1000000 for a robot

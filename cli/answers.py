@@ -67,12 +67,13 @@ def _print(answer: "Answer", as_json: bool) -> None:
     if as_json:
         typer.echo(json.dumps(answer.as_dict()))
         return
-    header = ["", "item", "score"]
+    header, reasons = ["", "item", "score"], [entry.explanation for entry in answer]
     rows = [[rank, entry.item_id, f"{entry.score:.4f}"] for rank, entry in enumerate(answer, start=1)]
     extras: dict[str, list[str | None]] = {
+        "probability": [None if entry.probability is None else f"{entry.probability:.1%}" for entry in answer],
         "title": [entry.title for entry in answer],
-        "routes": [", ".join(why.routes) if why else None for *_, why in answer],
-        "because of": [", ".join(why.because_of) if why else None for *_, why in answer],
+        "routes": [", ".join(why.routes) if why else None for why in reasons],
+        "because of": [", ".join(why.because_of) if why else None for why in reasons],
     }
     for name, cells in extras.items():
         if any(cells):

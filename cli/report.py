@@ -17,6 +17,12 @@ def print_report(report: Report) -> None:
     _print_routes(report)
     for kind, metrics in report.test.items():
         _print_metrics(wording.KINDS[kind].lower(), metrics)
+    if reranker := report.reranker:
+        echo(f"\nTest, ordering given items: {wording.given_lists(reranker)}.")
+        rows = ((wording.ORDERERS[name], *wording.cells(one)) for name, one in reranker.orders.items())
+        print_table(["by", "AUC", "GAUC", "NDCG@10", "log loss"], rows, numbers=range(1, 5))
+        for note in wording.use_of_reranker(report):
+            echo(note)
     echo(f"\nVariety takes intra-list diversity from {variety.diversity_before:.3f} to {variety.diversity_after:.3f}.")
     notes = wording.cost_of_variety(report), wording.verdict(report), *wording.cautions(report), wording.refit(report)
     echo("\n".join(filter(None, notes)))

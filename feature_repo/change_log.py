@@ -38,6 +38,7 @@ class ChangedItems(NamedTuple):
 
     trend: Sequence[int] = ()
     profiles: Sequence[int] = ()
+    impressions: Sequence[int] = ()
 
 
 class ChangeLog:
@@ -83,14 +84,14 @@ class ChangeLog:
         """None if they cannot be told, and everything must be read again."""
         if not 0 < until.sequence - since.sequence <= RING:
             return None
-        token, trend, profiles = since.token, set[int](), set[int]()
+        token, changed = since.token, [set[int]() for _ in ChangedItems._fields]
         for found in self._backend.read([_change_key(at + 1) for at in range(since.sequence, until.sequence)]):
             if not found or (entry := json.loads(found[1]))[0] != token:
                 return None
             token = entry[1]
-            trend.update(entry[2])
-            profiles.update(entry[3])
-        return ChangedItems(sorted(trend), sorted(profiles))
+            for codes, more in zip(changed, entry[2:], strict=False):
+                codes.update(more)
+        return ChangedItems(*map(sorted, changed))
 
     def item_ids(self, first: int, end: int) -> list[str]:
         """The items that joined the index after training."""

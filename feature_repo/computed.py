@@ -3,6 +3,7 @@
 A release stores rows only for the moments that its training asked about. Here there is one after every event.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,14 +11,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from shortlist.arrays import Array, Codes, offsets_of, ranges
+from shortlist.arrays import Array, Codes, Times, offsets_of, ranges
 from shortlist.catalogue import UNKNOWN_ITEM, Trend
 from shortlist.columns import EVENTS, ITEM, RECORDED, STAMP, TIME, USER
 from shortlist.errors import ReleaseError
 from shortlist.feature_repo.copies import lacking_from
 from shortlist.feature_repo.journal import ENTRIES_AT_ONCE, Entries, Journal, Kind
+from shortlist.feature_repo.stores.values import as_columns
 from shortlist.feature_repo.views import history_features
 from shortlist.feature_repo.views.genre_preference import GenreHistory
+from shortlist.feature_repo.views.impressions import (
+    Pairing,
+    arrival_order,
+    feedback_in,
+    item_impressions,
+    user_impressions,
+)
 from shortlist.feature_repo.views.item_stats import item_stats, item_stats_of
 from shortlist.feature_repo.views.item_trend import (
     NO_EVENT,
@@ -29,7 +38,9 @@ from shortlist.feature_repo.views.item_trend import (
 )
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE
 from shortlist.feature_repo.views.user_history import Histories, bounded, event_arrays
-from shortlist.io.events import EVENT_SCHEMA, without_impressions
+from shortlist.impressions import Counts
+from shortlist.io.event_types import served, without_impressions
+from shortlist.io.events import EVENT_SCHEMA, SHOWN_SCHEMA
 from shortlist.query import event_order
 from shortlist.release import Release
 from shortlist.workspace import Workspace
@@ -37,8 +48,10 @@ from shortlist.workspace import Workspace
 EVENTS_AT_ONCE = 2_000_000  # behind all the rows that are computed together
 
 
-def computed_source(release: Release, view: str, ids: pa.Array, times: pa.Array) -> "Computed | None":
+def computed_source(release: Release, view: str, ids: pa.Array, times: pa.Array) -> "ComputedSource | None":
     """The view's rows for these ids. None for a profile, since its stored rows hold every change."""
+    if view in (user_impressions.name, item_impressions.name):
+        return ComputedImpressions(release, view, pc.unique(ids).cast(pa.string()))
     if view not in (ITEM_PROFILE, USER_PROFILE):
         return Computed(release, view, pc.unique(ids).cast(pa.string()))
     changes = [one for run in _since(release, "item" if view == ITEM_PROFILE else "user") for one in run.changes()]
@@ -52,15 +65,71 @@ def computed_source(release: Release, view: str, ids: pa.Array, times: pa.Array)
     return None
 
 
-class Computed:
+class ComputedSource(ABC):
     """Answers like the offline store's `Source`. Row n counts one user's or item's events up to the nth."""
 
+    _ids: pa.Array
+    _stamps: Times
+
+    def index(self, keys: Sequence[str]) -> pa.Table:
+        rows = np.arange(len(self._stamps))
+        return pa.table({"key0": self._ids, "time": self._stamps, "row": rows, "precedence": rows})
+
+    def take(self, columns: Sequence[str], rows: Array) -> pa.Table:
+        """Row -1 is all nulls."""
+        wanted = np.unique(rows[rows >= 0])
+        table = pa.concat_tables(map(pa.table, self._compute(wanted))).select(columns)
+        return table.take(pa.array(np.searchsorted(wanted, rows), mask=rows < 0))
+
+    @abstractmethod
+    def _compute(self, rows: Array) -> list[dict[str, pa.Array]]:
+        """In parts. `rows` rise."""
+
+
+class ComputedImpressions(ComputedSource):
+    def __init__(self, release: Release, view: str, ids: pa.Array) -> None:
+        schema, config, basis = release.schema.impressions, release.config.events, release.basis
+        assert schema
+        self._key = USER if view == user_impressions.name else ITEM
+        log = ds.dataset([release.log / EVENTS, release.log / RECORDED]).to_table(
+            SHOWN_SCHEMA.names, filter=ds.field(self._key).isin(ids)
+        )
+        fresh = pa.concat_tables([SHOWN_SCHEMA.empty_table(), *(run.events() for run in _since(release, "event"))])
+        clock, _ = basis.clock.advance(fresh[TIME].cast(pa.int64()).to_numpy())
+        fresh = fresh.filter(pc.is_in(fresh[self._key], ids))
+        log = pa.concat_tables([log, fresh.filter(lacking_from(log, fresh, config, basis.resolution))])
+
+        times, index = (
+            log[TIME].cast(pa.int64()).to_numpy(),
+            ds.dataset(release.index_file).to_table()[ITEM].combine_chunks(),
+        )
+        items = _codes_in(ids if self._key == ITEM else index, log[ITEM])
+        is_feedback, feedback = feedback_in(log, items, clock.reading(times), config, schema)
+        log, arrivals = log.filter(is_feedback), (times + schema.window * served(log))[is_feedback]
+        users = _codes_in(pc.unique(log[USER]), log[USER])
+        order = arrival_order(users, arrivals, feedback)
+        self._pairing, self._items = Pairing(users[order], feedback.take(order), schema.window), feedback.items[order]
+        self._entries = np.argsort(arrivals[order], kind="stable") if self._key == ITEM else np.arange(len(order))
+        self._ids, self._stamps = log[self._key].take(order[self._entries]), arrivals[order[self._entries]] + 1
+
+    def _compute(self, rows: Array) -> list[dict[str, pa.Array]]:
+        if self._key == USER:
+            return [self._pairing.user_rows(rows)]
+        state, is_wanted = Counts.blank(self._items.max(initial=0) + 1), np.isin(np.arange(len(self._entries)), rows)
+        return [
+            as_columns(self._pairing.item_rows(state, self._items[self._entries], self._entries, is_wanted)._asdict())
+        ]
+
+
+class Computed(ComputedSource):
     def __init__(self, release: Release, view: str, ids: pa.Array) -> None:
         self._release, self._view, config, basis = release, view, release.config, release.basis
         self._key = ITEM if view in (item_stats.name, item_trend.name) else USER
         files = [release.log / EVENTS, release.log / RECORDED]
         log = ds.dataset(files).to_table(EVENT_SCHEMA.names, filter=ds.field(self._key).isin(ids))
-        fresh = pa.concat_tables([EVENT_SCHEMA.empty_table(), *(run.events() for run in _since(release, "event"))])
+        fresh = pa.concat_tables(
+            [EVENT_SCHEMA.empty_table(), *(run.events(EVENT_SCHEMA) for run in _since(release, "event"))]
+        )
         clock, _ = basis.clock.advance(fresh[TIME].cast(pa.int64()).to_numpy())
         if view != item_stats.name and len(fresh := fresh.filter(pc.is_in(fresh[self._key], ids))):
             log = pa.concat_tables([log, fresh.filter(lacking_from(log, fresh, config.events, basis.resolution))])
@@ -79,21 +148,12 @@ class Computed:
             replaced = replaced_events(users[by_user], self._events.take(by_user))
             self._replaced[by_user] = np.append(by_user, NO_EVENT)[replaced]
 
-    def index(self, keys: Sequence[str]) -> pa.Table:
-        rows = np.arange(len(self._stamps))
-        return pa.table({"key0": self._ids, "time": self._stamps, "row": rows, "precedence": rows})
-
-    def take(self, columns: Sequence[str], rows: Array) -> pa.Table:
-        """Row -1 is all nulls."""
-        wanted = np.unique(rows[rows >= 0])
+    def _compute(self, rows: Array) -> list[dict[str, pa.Array]]:
         if self._view == item_trend.name:
-            parts = [self._trend(wanted)]
-        else:
-            groups = np.cumsum(wanted - self._firsts[wanted]) // EVENTS_AT_ONCE
-            batches = np.split(wanted, np.flatnonzero(np.diff(groups)) + 1)
-            parts = list(map(self._stats, batches)) if self._key == ITEM else self._of_users(batches)
-        table = pa.concat_tables(map(pa.table, parts)).select(columns)
-        return table.take(pa.array(np.searchsorted(wanted, rows), mask=rows < 0))
+            return [self._trend(rows)]
+        groups = np.cumsum(rows - self._firsts[rows]) // EVENTS_AT_ONCE
+        batches = np.split(rows, np.flatnonzero(np.diff(groups)) + 1)
+        return list(map(self._stats, batches)) if self._key == ITEM else self._of_users(batches)
 
     def _trend(self, rows: Array) -> dict[str, pa.Array]:
         events, is_wanted = self._events, np.isin(np.arange(len(self._stamps)), rows)

@@ -10,7 +10,8 @@ from shortlist.arrays import DAY, HOUR, MINUTE, Array, Floats, Mask, Times
 from shortlist.clock import CLOCK_SKEW
 from shortlist.columns import EVENT_TYPE, ITEM, TIME, USER
 from shortlist.config.inputs import EventsConfig
-from shortlist.io.events import impressions, weights
+from shortlist.io.event_types import impressions, weights
+from shortlist.io.events import EVENT_SCHEMA
 from shortlist.kernels import kernel
 from shortlist.query import History
 
@@ -87,7 +88,7 @@ def pair_with_history(sent: Sent, events: History, history: History, spoken_for:
 
 def lacking_from(held: pa.Table, sent: pa.Table, config: EventsConfig, resolution: int) -> Mask:
     """Which events of `sent` have no copy in `held`."""
-    both = pa.concat_tables([sent, held])
+    both = pa.concat_tables(events.select(EVENT_SCHEMA.names) for events in (sent, held))
     users, items = (np.array(pc.index_in(both[key], pc.unique(both[key])), np.int64) for key in (USER, ITEM))
     keys = (users * len(both) + items) * 2 + impressions(both, config)
     times, kinds, count = both[TIME].cast(pa.int64()).to_numpy(), kinds_of(both, config), len(sent)

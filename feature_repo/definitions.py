@@ -8,7 +8,7 @@ from pathlib import Path
 # The entities, and the views that are the same for every log: user_stats, genre_preference, user_history, item_stats
 # and item_trend. Each is declared in a file of its own, beside the function that computes it.
 from shortlist.feature_repo.views import *  # noqa: F403
-from shortlist.feature_repo.views import prepared_schema, ranker_service
+from shortlist.feature_repo.views import impression_views, prepared_schema, ranker_service
 from shortlist.feature_repo.views.context import context_source
 from shortlist.feature_repo.views.profiles import item_profile_view, user_profile_view
 
@@ -18,4 +18,7 @@ user_profile = user_profile_view(schema.users)
 item_profile = item_profile_view(schema.items)
 request_context = context_source(schema)
 
-ranker = ranker_service(user_profile, item_profile)
+# Only a log with impressions has these.
+user_impressions, item_impressions = impression_views(schema) or (None, None)
+
+ranker = ranker_service(schema)

@@ -11,6 +11,17 @@ item = Entity(name="item", join_keys=[ITEM], value_type=ValueType.STRING, descri
 
 USER_ID = Field(name=USER, dtype=String, description="The user's id, as the log spells it.")
 ITEM_ID = Field(name=ITEM, dtype=String, description="The item's id, as the log spells it.")
+IN_RELEASE = {"kept_in": "the release"}
+# The registry of a release of format 1 has these, without that tag.
+UNTAGGED = (
+    "user_profile",
+    "user_stats",
+    "genre_preference",
+    "user_history",
+    "item_profile",
+    "item_stats",
+    "item_trend",
+)
 
 
 def parquet_source(view: str, renamed: dict[str, str] | None = None) -> FileSource:
@@ -18,12 +29,14 @@ def parquet_source(view: str, renamed: dict[str, str] | None = None) -> FileSour
 
     `renamed` gives a column the name that it has in Feast, where its own would mislead outside the funnel.
     """
-    return FileSource(name=f"{view}_rows", path=view, timestamp_field=STAMP, field_mapping=renamed)
+    return FileSource(name=f"{view}_rows", path=view, timestamp_field=STAMP, field_mapping=renamed, tags=IN_RELEASE)
 
 
 def lies_in_the_release(source: DataSource | None) -> bool:
     """Whether `parquet_source` made it. Any other is the user's, and outlives releases."""
-    return isinstance(source, FileSource) and source.name == f"{source.path}_rows"
+    if not isinstance(source, FileSource) or source.name != f"{source.path}_rows":
+        return False
+    return source.tags == IN_RELEASE or source.path in UNTAGGED
 
 
 def stored_name(source: DataSource | None, name: str) -> str:

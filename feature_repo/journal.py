@@ -15,12 +15,15 @@ from typing import Any, Literal, NamedTuple
 import pyarrow as pa
 
 from shortlist.clock import now
-from shortlist.columns import CONTEXT, EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, USER
+from shortlist.columns import CONTEXT, EVENT_ID, EVENT_TYPE, ITEM, POSITION, QUANTITY, RATING, REQUEST_ID, TIME, USER
+from shortlist.config.inputs import EventsConfig
 from shortlist.database import Database, files_of
 from shortlist.errors import StoreError
 from shortlist.feature_repo.stores.backend import digest
 from shortlist.files import take_lock
-from shortlist.io.events import EVENT_SCHEMA
+from shortlist.io.cells import FLAGS, cell_text
+from shortlist.io.event_types import SERVED, SHOWN_AND, is_impression
+from shortlist.io.events import SHOWN_SCHEMA
 from shortlist.release import Basis
 from shortlist.workspace import JOURNAL_LOCK, Workspace
 
@@ -43,9 +46,10 @@ SCHEMA = """
 """
 RESTORE = "Stop the server, and run `shortlist restore BACKUP`."
 
-ENTRIES_AT_ONCE = 200_000
+ENTRIES_AT_ONCE, DROPPED_AT_ONCE = 200_000, 50_000
 EVENT_COLUMNS = (USER, ITEM, TIME, RATING, EVENT_TYPE, QUANTITY)
-RECORDED_COLUMNS = (*EVENT_COLUMNS, EVENT_ID, REQUEST_ID)
+RECORDED_COLUMNS = (*EVENT_COLUMNS, REQUEST_ID, POSITION, EVENT_ID)
+_STORED_COLUMNS = [f"list_{name}" if name == POSITION else name for name in RECORDED_COLUMNS]
 
 Kind = Literal["event", "item", "user", "erasure"]
 
@@ -65,6 +69,28 @@ class Change(NamedTuple):
     time: int = 0
 
 
+class ShownList(NamedTuple):
+    """A list that Shortlist served. It takes one entry, whatever its length."""
+
+    request_id: str
+    user: str
+    time: int
+    items: list[str]
+    first_position: int
+    context: dict[str, Any]
+
+    def impressions(self) -> Iterator[tuple[Any, ...]]:
+        """A row for each item, with the columns of `Entries.events`."""
+        for position, item in enumerate(self.items, start=self.first_position):
+            yield self.context_of(item), self.user, item, self.time, None, SERVED, None, self.request_id, position
+
+    def context_of(self, item: str) -> str | None:
+        """As an event has it."""
+        values = {name: entry.get(item) if isinstance(entry, dict) else entry for name, entry in self.context.items()}
+        texts = {name: text for name, value in values.items() if (text := cell_text(value))}
+        return json.dumps(texts, separators=(",", ":")) if texts else None
+
+
 class Entries(NamedTuple):
     """Consecutive entries of one kind."""
 
@@ -72,9 +98,14 @@ class Entries(NamedTuple):
     position: int  # of the last one
     rows: list[Any]
 
-    def events(self, schema: pa.Schema = EVENT_SCHEMA) -> pa.Table:
-        _, _, contexts, _, *columns = zip(*self.rows, strict=True)
-        return pa.table(dict(zip(EVENT_COLUMNS, columns, strict=True)) | {CONTEXT: contexts}, schema=schema)
+    def events(self, schema: pa.Schema = SHOWN_SCHEMA) -> pa.Table:
+        rows: list[Any] = []
+        for _, _, detail, _, user, item, time, *others in self.rows:
+            if item is None:
+                rows += ShownList(user=user, time=time, **json.loads(detail)).impressions()
+            else:
+                rows.append((detail, user, item, time, *others))
+        return pa.table(dict(zip((CONTEXT, *SHOWN_SCHEMA.names), zip(*rows, strict=True), strict=True)), schema=schema)
 
     def changes(self) -> list[Change]:
         return [
@@ -118,7 +149,7 @@ class Journal:
 
     def add_events(self, batches: Iterable[pa.Table]) -> list[Receipt]:
         """All or none. An event with a known id, or from before its user's erasure, is skipped."""
-        insert = f"""INSERT INTO entries (kind, {", ".join(RECORDED_COLUMNS)}, detail)
+        insert = f"""INSERT INTO entries (kind, {", ".join(_STORED_COLUMNS)}, detail)
                      VALUES ('event'{", ?" * len(RECORDED_COLUMNS)}, ?) ON CONFLICT DO NOTHING"""
         receipts = []
         with self._writing() as connection:
@@ -129,6 +160,33 @@ class Journal:
                 added = connection.executemany(insert, rows).rowcount
                 receipts.append(Receipt(added, len(events) - added))
         return receipts
+
+    def add_shown_lists(self, lists: Iterable[ShownList]) -> None:
+        """Each only once. Its request id goes into `detail`, so that a join on that finds only what users did."""
+        insert = """INSERT INTO entries (kind, event_type, event_id, user_id, timestamp, detail)
+                    VALUES ('event', ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
+        with self._writing() as connection:
+            for shown in lists:
+                detail = {name: value for name, value in shown._asdict().items() if name not in ("user", "time")}
+                row = SERVED, f"{SERVED}: {shown.request_id}", shown.user, shown.time, json.dumps(detail)
+                connection.execute(insert, row)
+
+    def drop_impressions(self, before: int, below: int, config: EventsConfig) -> None:
+        """Those from `before` a time, at positions `below` one. An item that was taken stays, as a plain positive."""
+        old = "kind = 'event' AND timestamp < ? AND position < ? AND event_type"
+        for (name,) in self._database.query(
+            f"SELECT DISTINCT event_type FROM entries WHERE {old} NOT NULL", [before, below]
+        ):
+            if not (name.startswith(SHOWN_AND) or (is_impression(name, config) and name.casefold() not in FLAGS)):
+                continue
+            step = f"position IN (SELECT position FROM entries WHERE {old} = ? LIMIT {DROPPED_AT_ONCE})"
+            change, values = "DELETE FROM entries", [before, below, name]
+            if name.startswith(SHOWN_AND):
+                change, values = "UPDATE entries SET event_type = ?", [name.removeprefix(SHOWN_AND), *values]
+            count = DROPPED_AT_ONCE
+            while count == DROPPED_AT_ONCE:  # in steps, so that other writes get their turn
+                with self._database.transaction() as connection:
+                    count = connection.execute(f"{change} WHERE {step}", values).rowcount
 
     def add_changes(self, kind: Literal["item", "user"], changes: Iterable[Change]) -> int:
         insert = f"INSERT INTO entries (kind, {kind}_id, timestamp, detail, previous) VALUES (?, ?, ?, ?, ?)"
@@ -164,7 +222,7 @@ class Journal:
         """The entries in between, in order, no more than `size` at a time."""
         wanted = "" if kinds is None else f"AND kind IN ({', '.join(map(repr, kinds))})"
         wanted += "" if kinds is None or "'event'" in wanted else " AND kind != 'event'"  # names the partial index
-        sql = f"""SELECT position, kind, detail, previous, {", ".join(EVENT_COLUMNS)} FROM entries
+        sql = f"""SELECT position, kind, detail, previous, {", ".join(_STORED_COLUMNS[:-1])} FROM entries
                   WHERE position > ? AND position <= ? {wanted} ORDER BY position LIMIT ?"""
         while after < until and (found := self._database.query(sql, [after, until, size])):
             for kind, same in groupby(found, key=lambda entry: entry[1]):
@@ -226,6 +284,7 @@ class Journal:
         with self._database.transaction() as connection:
             if self._format() < FORMAT:
                 connection.execute("ALTER TABLE entries ADD COLUMN previous TEXT")  # what a change replaced, as JSON
+                connection.execute("ALTER TABLE entries ADD COLUMN list_position INTEGER")  # of an impression
                 connection.execute(
                     "UPDATE entries SET timestamp = ? WHERE kind != 'event' AND timestamp IS NULL", [now()]
                 )

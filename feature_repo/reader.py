@@ -11,6 +11,7 @@ from shortlist.feature_repo.change_log import ChangeLog, Checkpoint, EmptyStoreE
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.retrieval import Retrieval
 from shortlist.feature_repo.store import Store
+from shortlist.feature_repo.views.impressions import item_impressions
 from shortlist.feature_repo.views.item_trend import item_trend
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE
 from shortlist.forks import now_and_after_forks
@@ -79,7 +80,7 @@ class Reader:
             if checkpoint.item_count > catalogue.size:
                 catalogue.extend(self.change_log.item_ids(catalogue.size, checkpoint.item_count))
             if changed:
-                for view, codes in ((ITEM_PROFILE, changed.profiles), (item_trend.name, changed.trend)):
+                for view, codes in zip((item_trend.name, ITEM_PROFILE, item_impressions.name), changed, strict=True):
                     self.retrieval.load_items(catalogue, np.array(codes, np.int32), view=view)
             else:
                 self.retrieval.load_items(catalogue)

@@ -9,7 +9,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from feast.protos.feast.types.Value_pb2 import Value
 
-from shortlist.arrays import Array, Codes, Times
+from shortlist.arrays import Array, Codes, Mask, Times
 from shortlist.catalogue import HALF_LIVES, NEVER, STATS, Catalogue, Trend
 from shortlist.clock import now
 from shortlist.columns import ITEM, STAMP
@@ -21,16 +21,18 @@ from shortlist.feature_repo.stores.online import RowResponse
 from shortlist.feature_repo.stores.values import Columns, from_arrow, from_proto, rows_of
 from shortlist.feature_repo.views import history_features
 from shortlist.feature_repo.views.genre_preference import genre_preference
+from shortlist.feature_repo.views.impressions import item_impressions, user_impressions
 from shortlist.feature_repo.views.item_stats import item_stats
 from shortlist.feature_repo.views.item_trend import item_trend
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE, Profile
 from shortlist.feature_repo.views.user_history import Histories, user_history
 from shortlist.feature_repo.views.user_stats import user_stats
 from shortlist.fields import CustomView
+from shortlist.impressions import SPANS, Counts, Feedback
 from shortlist.query import History, User
 
 ONLINE_BATCH, PROBED_IDS = 5000, 50
-IN_USER_FIELDS = (USER_PROFILE, user_stats.name, genre_preference.name, user_history.name)
+IN_USER_FIELDS = (USER_PROFILE, user_stats.name, genre_preference.name, user_history.name, user_impressions.name)
 
 
 class Retrieval:
@@ -131,10 +133,15 @@ class Retrieval:
     def trend(self, ids: list[str], moments: Times | None = None) -> Trend:
         return _to_trend(self.fetch([item_trend.name], ids, moments)[item_trend.name])
 
+    def feedback(self, ids: list[str]) -> list[Feedback]:
+        return _to_feedback(self.fetch([user_impressions.name], ids)[user_impressions.name])
+
+    def counts(self, ids: list[str], moments: Times | None = None) -> Counts:
+        return _to_counts(self.fetch([item_impressions.name], ids, moments)[item_impressions.name])
+
     def empty_catalogue(self) -> Catalogue:
-        return Catalogue(
-            self.schema.items, pq.read_table(self.store.release.index_file)[ITEM].to_pylist(), self.schema.item_views
-        )
+        ids, schema = pq.read_table(self.store.release.index_file)[ITEM].to_pylist(), self.schema
+        return Catalogue(schema.items, ids, schema.item_views, with_impressions=bool(schema.impressions))
 
     def load_items(
         self, catalogue: Catalogue, codes: Codes | None = None, moment: int | None = None, view: str | None = None
@@ -152,6 +159,8 @@ class Retrieval:
                 catalogue.set_stats(some, np.column_stack([found[item_stats.name][name] for name in STATS]))
             if item_trend.name in found:
                 catalogue.set_trend(some, _to_trend(found[item_trend.name]))
+            if item_impressions.name in found:
+                catalogue.set_impressions(some, _to_counts(found[item_impressions.name]))
 
     def changes(self, view: str, after: int, until: int) -> tuple[list[str], Times]:
         """Which items' rows changed in between, and when: the offline twin of the change log that servers follow."""
@@ -166,6 +175,7 @@ class Retrieval:
         attributes, genre_count = self.schema.users, len(self.schema.items.genres)
         stats, shares = views[user_stats.name], views[genre_preference.name]["shares"]
         rows = zip(_to_histories(views[user_history.name]), rows_of(views[USER_PROFILE]), strict=True)
+        feedback = _to_feedback(views[user_impressions.name]) if self.schema.impressions else None
         return [
             User(
                 history=history,
@@ -177,6 +187,7 @@ class Retrieval:
                 terms=np.array(attributes.known_terms_of(profile), np.int32),
                 features={f"{view}:{name}": views[view][name][at] for view, name in self._further}
                 | self.schema.blank_user_features,
+                feedback=feedback[at] if feedback else None,
             )
             for at, (history, profile) in enumerate(rows)
         ]
@@ -193,13 +204,28 @@ def _to_histories(columns: Columns) -> list[History]:
     return list(map(History, *(columns[name] for name in History._fields)))
 
 
+def _to_feedback(columns: Columns) -> list[Feedback]:
+    rows = zip(*(columns[name] for name in Feedback._fields), strict=True)
+    return [Feedback(items, times, examinations, is_paired > 0) for items, times, examinations, is_paired in rows]
+
+
 def _to_trend(columns: Columns) -> Trend:
-    is_seen = np.fromiter(map(len, columns["counts"]), bool, len(columns["counts"]))
+    is_seen = _has_entries(columns["counts"])
+    sums = (_to_matrix(columns[name], len(HALF_LIVES)) for name in ("counts", "rating_sums", "rating_counts"))
+    return Trend(*sums, *(np.where(is_seen, columns[name], NEVER) for name in ("first_seen", "last_seen")))
 
-    def sums(name: str) -> Array:
-        matrix = np.zeros((len(is_seen), len(HALF_LIVES)))
-        matrix[is_seen] = np.concatenate([np.empty(0), *columns[name]]).reshape(-1, len(HALF_LIVES))
-        return matrix
 
-    first_seen, last_seen = (np.where(is_seen, columns[name], NEVER) for name in ("first_seen", "last_seen"))
-    return Trend(sums("counts"), sums("rating_sums"), sums("rating_counts"), first_seen, last_seen)
+def _to_counts(columns: Columns) -> Counts:
+    shown, taken = (_to_matrix(columns[name], len(SPANS)) for name in ("shown", "taken"))
+    return Counts(shown, taken, columns["last_time"])
+
+
+def _has_entries(lists: Array) -> Mask:
+    return np.fromiter(map(len, lists), bool, len(lists))
+
+
+def _to_matrix(lists: Array, width: int) -> Array:
+    """With zeros for an empty list."""
+    matrix = np.zeros((len(lists), width))
+    matrix[_has_entries(lists)] = np.concatenate([np.empty(0), *lists]).reshape(-1, width)
+    return matrix

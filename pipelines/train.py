@@ -25,6 +25,7 @@ from shortlist.pipelines.fit.ranker import Fitted, check_learnable, fit_ranker, 
 from shortlist.pipelines.fit.tune import tune_recall
 from shortlist.pipelines.prepare.prepare import Prepared, prepare, training_lock
 from shortlist.pipelines.report.page import write_report
+from shortlist.pipelines.rerank import add_reranker
 from shortlist.pipelines.run import Run
 from shortlist.progress import Stages, say
 from shortlist.recall.itemcf import ItemCF
@@ -77,13 +78,19 @@ def build(prepared: Prepared, served: Release | None, stage: Stages) -> Writer:
         valid_rows = write_examples(run, config, [split.stopping], "valid")
     with stage("Fitting the ranker"):
         model, fitted = fit_model(run, config, train_rows, valid_rows)
-    with stage("Evaluating"):
+    with stage("Choosing on valid"):
         model, booster = replace(model, decisions=decide(run, model)), fitted.booster
+    with stage("Fitting the reranker"):
+        with_reranker, list_metrics = add_reranker(run, model)
+    with stage("Evaluating"):
+        # Without the reranker: a past click could only fall on what was shown, so it cannot judge a change of order.
         if split.refit:  # valid has made its choices, so the ranker may now learn from it
             booster = refit_ranker(model.config, booster, valid_rows.of_features(fitted.names))
             model = replace(model, ranker=Ranker.of(booster))
-        write_report(release, *evaluate(run, model, fitted))
+        report, gains = evaluate(run, model, fitted)
         release.write(backtest(run, model, served))
+        model = replace(with_reranker, ranker=model.ranker)
+        write_report(release, report.model_copy(update={"reranker": list_metrics, "decisions": model.decisions}), gains)
     with stage("Catching up"):
         refit_model(run, model, booster, fitted.names).save(release)
         shutil.rmtree(release.work)

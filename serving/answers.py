@@ -26,6 +26,7 @@ class Recommendation(NamedTuple):
     score: float  # between 0 and 1. It orders items, and is no calibrated probability
     title: str | None = None
     explanation: Explanation | None = None
+    probability: float | None = None  # of a click if it is shown; None without impressions to learn that from
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,13 +63,14 @@ class Answer(list[Recommendation]):
         self.source = source  # "popular" for an unknown user, "fallback" while the online store is down
         self.trace = trace
         self.degraded: list[str] = []  # the custom views whose store is down
+        self.chances: list[float] | None = None  # under exploration: each item's, of getting its slot
         self.request_id = new_request_id()
 
     def as_dict(self) -> dict[str, Any]:
         items = [
-            {"item_id": item_id, "score": score, "title": title}
+            {"item_id": item_id, "score": score, "probability": probability, "title": title}
             | ({"explanation": asdict(explanation)} if explanation else {})
-            for item_id, score, title, explanation in self
+            for item_id, score, title, explanation, probability in self
         ]
         reply: dict[str, Any] = {
             "release": self.release,

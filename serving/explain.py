@@ -13,6 +13,7 @@ from shortlist.catalogue import UNKNOWN_ITEM
 from shortlist.funnel import Funnel, Ranked
 from shortlist.query import Query
 from shortlist.recall.route import Route, checked_codes
+from shortlist.request import ScoreRequest
 from shortlist.rules.filters import passing
 from shortlist.rules.variety import Variety
 from shortlist.serving.answers import Answer, Explanation, Mention, Removal, Trace
@@ -35,11 +36,11 @@ def add_explanations(
 def _explanations(
     funnel: Funnel, query: Query, ranked: Ranked, places: Array, lock: AbstractContextManager[Any]
 ) -> list[Explanation]:
-    candidates, recall, names = ranked.candidates, funnel.recall, funnel.assemble.names
-    ranker_scores, all_shares = funnel.scores(query, candidates, ranked.matrix), np.zeros((len(places), len(names)))
-    if funnel.trees and funnel.model.ranker and funnel.order == "ranker" and len(places):
-        rows = funnel.trees.rows
-        all_shares[:, rows] = _contributions(funnel.model.ranker.text)(ranked.matrix[rows].T[places])
+    candidates, recall, names = ranked.candidates, funnel.recall, funnel.reranker.assemble.names
+    ranker_scores, all_shares = (
+        funnel.scores(query, candidates, ranked.matrix),
+        _credits(funnel, query, ranked, places, lock),
+    )
     found = []
     for place, shares in zip(places.tolist(), all_shares, strict=True):
         ranks = sorted(zip(recall.routes, candidates.ranks[:, place].tolist(), strict=True), key=lambda pair: pair[1])
@@ -56,6 +57,27 @@ def _explanations(
         )
         found.append(explanation)
     return found
+
+
+def _credits(funnel: Funnel, query: Query, ranked: Ranked, places: Array, lock: AbstractContextManager[Any]) -> Array:
+    """For each item, what each feature added to its log-odds. The reranker's features begin with the ranker's."""
+    model, credits = funnel.model, np.zeros((len(places), len(funnel.reranker.assemble.names)))
+    share = np.full((len(places), 1), model.decisions.blend, float)  # of the reranker
+    if isinstance(query.request, ScoreRequest):
+        is_outside = places[:, None] >= ranked.candidates.recalled
+        share[:] = {"reranker": True, "both": is_outside}.get(model.decisions.scoring, False)
+        if model.decisions.scoring == "popularity":
+            return credits
+    if (trees := funnel.trees) and model.ranker and funnel.order == "ranker" and len(places):
+        credits[:, trees.rows] = (1 - share) * _contributions(model.ranker.text)(ranked.matrix[trees.rows].T[places])
+    if (trees := funnel.reranker.trees) and model.reranker and share.any():
+        matrix = ranked.matrix[:, places]
+        if model.schema.impressions:
+            with lock:
+                matrix = funnel.reranker.matrix(query, ranked.candidates.items[places])
+        credits[:, trees.rows] += share * _contributions(model.reranker.text)(matrix[trees.rows].T)
+        credits[:, : len(matrix)] += share * np.nan_to_num(matrix.T) * funnel.reranker.weights[: len(matrix)]
+    return credits
 
 
 def _reasons(routes: Sequence[Route], query: Query, item: int) -> list[int]:
@@ -105,7 +127,7 @@ def _ruled_out(funnel: Funnel, query: Query, blocklist: Sequence[str]) -> list[R
     return removed
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _contributions(model: str) -> Callable[[Floats], Array]:
     from shortlist.ranking.contributions import Contributions  # late: nothing else in serving needs LightGBM
 

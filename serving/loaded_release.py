@@ -8,22 +8,23 @@ from typing import TypeVar
 
 import numpy as np
 
-from shortlist.arrays import SECOND, Array, Codes, Mask
+from shortlist.arrays import HOUR, SECOND, Array, Codes, Mask
 from shortlist.catalogue import UNKNOWN_ITEM, Catalogue
 from shortlist.clock import Clock
 from shortlist.config import Config
-from shortlist.config.operations import RulesConfig
 from shortlist.errors import StoreError, UnknownItemError
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.reader import Reader
+from shortlist.feature_repo.stores.backend import digest
 from shortlist.feature_repo.writer import Writer
-from shortlist.funnel import AT_ONCE, Laps, joined, make_query, real_time_of
+from shortlist.funnel import AT_ONCE, Laps, Ranked, joined, make_query, real_time_of
 from shortlist.query import History, Query, User
 from shortlist.recall.itemcf import ItemCF
 from shortlist.recall.registry import load_route
 from shortlist.recall.route import Route
 from shortlist.release import Release
 from shortlist.request import Request, ScoreRequest, SimilarRequest, check_context
+from shortlist.rules.exploration import explore
 from shortlist.rules.filters import Condition, passing
 from shortlist.serving.answers import Answer, Recommendation, Source
 from shortlist.serving.custom_views import CustomViews
@@ -51,7 +52,7 @@ class LoadedRelease:
             self.itemcf = load_route(ItemCF, self.config.recall, release.routes)
         self.writer = Writer(release, settings.store, journal) if journal else None
         self.reader = self.writer.reader if self.writer else Reader(release, settings.store, None)
-        self.set_rules(settings.rules)
+        self.set_rules(settings)
         self.health = StoreHealth(self.reader, self.writer, settings.store)
         self.custom_views, self._context = (
             CustomViews(self.reader, may_write=bool(journal)),
@@ -62,10 +63,10 @@ class LoadedRelease:
     def catalogue(self) -> Catalogue:
         return self.reader.catalogue
 
-    def set_rules(self, rules: RulesConfig) -> None:
+    def set_rules(self, settings: Config) -> None:
         with self.reader.lock:
-            self.variety = self.funnel.model.variety(rules)
-            self.blocklist = rules.blocklist
+            self.variety = self.funnel.model.variety(settings.rules)
+            self.blocklist, self._explored_share = settings.rules.blocklist, settings.serving.explore
             self._masks: dict[tuple[tuple[str, Condition], ...], Mask] = {}
             self._masks_hold_for: tuple[Catalogue, int] | None = None
 
@@ -144,8 +145,12 @@ class LoadedRelease:
                 items, scores = self.funnel.popular(query, offset + request.k)
                 return self._answer(items[offset:], scores[offset:], "fallback")
             (pages,) = self.funnel.pages([query], offset + request.k, self.variety, laps)
-            items, scores = joined(pages)
-            answer = self._answer(items[offset:], scores[offset:], _source_of(query))
+            chances = self._explore(query, pages)
+            items, scores = (column[offset:] for column in joined(pages))
+            answer = self._answer(
+                items, scores, _source_of(query), probabilities=self.funnel.probabilities(query, items)
+            )
+            answer.chances = chances and chances[offset:]
             if request.explain:
                 answer.trace = trace(self.funnel, query, self.blocklist, pages)
         if request.explain:
@@ -154,15 +159,34 @@ class LoadedRelease:
             add_explanations(answer, self.funnel, query, shown, self.reader.lock)
         return answer
 
+    def _explore(self, query: Query, pages: list[Ranked]) -> list[float] | None:
+        """Changes the first of `pages`. A draw holds until the next event or hour, so that pages join up."""
+        if not self._explored_share or (user := query.request.user_id) is None:
+            return None
+        first, seed = (
+            pages[0],
+            [*digest(user), query.user.event_count, query.real_time // HOUR, *self.release.id.encode()],
+        )
+        places, chances = explore(first.places, first.ranker_scores, self._explored_share, seed)
+        pages[0] = first._replace(places=places, scores=first.ranker_scores[places])
+        return [*chances.tolist(), *(1.0 for page in pages[1:] for _ in page.places)]
+
     def _score(self, request: ScoreRequest, laps: Laps | None) -> Answer:
         with self.reader.lock:
             query = self._look_up(request, laps)
             ids, codes = self._permitted(request.items)
-            ranked = self.funnel.score(query or self.query(Request()), codes)
-            order, source = np.argsort(-ranked.scores, kind="stable"), _source_of(query) if query else "fallback"
-            answer = self._answer(codes[order], ranked.scores[order], source, [ids[at] for at in order.tolist()])
-        if request.explain and query:
-            add_explanations(answer, self.funnel, query, [(ranked, ranked.places[order])], self.reader.lock)
+            scores, probabilities = self.funnel.score(query or self.query(Request()), codes, ids)
+            order, source = np.argsort(-scores, kind="stable"), _source_of(query) if query else "fallback"
+            probabilities = probabilities[order] if query and probabilities is not None else None
+            answer = self._answer(
+                codes[order], scores[order], source, [ids[at] for at in order.tolist()], probabilities
+            )
+            if not (request.explain and query):
+                return answer
+            candidates, matrix, places = self.funnel.describe(query, codes[order])
+        add_explanations(
+            answer, self.funnel, query, [(Ranked(places, scores, candidates, matrix, scores), places)], self.reader.lock
+        )
         return answer
 
     def _similar(self, request: SimilarRequest) -> Answer:
@@ -225,11 +249,21 @@ class LoadedRelease:
             barred |= np.array([item in named for item in ids], bool)
         return ([ids[at] for at in np.flatnonzero(~barred)], codes[~barred]) if barred.any() else (ids, codes)
 
-    def _answer(self, items: Codes, scores: Array, source: Source, ids: list[str] | None = None) -> Answer:
+    def _answer(
+        self,
+        items: Codes,
+        scores: Array,
+        source: Source,
+        ids: list[str] | None = None,
+        probabilities: Array | None = None,
+    ) -> Answer:
         """`ids` are the caller's, of which some may be unknown."""
         codes, catalogue = items.tolist(), self.catalogue
         titles = map(catalogue.titles.__getitem__, codes)
-        rows = zip(ids or map(catalogue.ids.__getitem__, codes), scores.tolist(), titles, repeat(None))
+        chances = repeat(None) if probabilities is None else probabilities.tolist()
+        rows = zip(
+            ids or map(catalogue.ids.__getitem__, codes), scores.tolist(), titles, repeat(None), chances, strict=False
+        )
         entries = [tuple.__new__(Recommendation, row) for row in rows]  # twice as fast as calling the class
         answer = Answer(entries, self.release.id, source)
         answer.degraded += self.custom_views.outages

@@ -36,7 +36,7 @@ class ReleaseManager:
         if (modified := self._modified()) != self._settings_time:
             self._settings_time = modified  # a mistake is reported once, and holds up no release
             settings = load_config(self.workspace.root).model_copy(update={"store": self.settings.store})
-            self.current.set_rules(settings.rules)
+            self.current.set_rules(settings)
             self.settings = settings
         if (release := self._wanted()) == self.current.release:
             return False

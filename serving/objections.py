@@ -16,7 +16,8 @@ from shortlist.columns import EVENTS, RECORDED, TIME, USER
 from shortlist.config import Config
 from shortlist.feature_repo.copies import lacking_from
 from shortlist.io.database import connect, parquet_relation
-from shortlist.io.events import EVENT_SCHEMA, without_impressions
+from shortlist.io.event_types import without_impressions
+from shortlist.io.events import EVENT_SCHEMA
 from shortlist.metrics import Interval
 from shortlist.release import Backtest, Release
 
@@ -52,7 +53,8 @@ def objections(release: Release, served: Release) -> list[str]:
 def mean_the_same(config: Config, other: Config) -> bool:
     """Two releases' figures can be compared only if they agree on what a positive is."""
     first, second = (
-        (one.events.min_rating, one.events.weights, one.events.repeats, one.split.ties) for one in (config, other)
+        (one.events.min_rating, one.events.weights, one.events.labels, one.events.repeats, one.split.ties)
+        for one in (config, other)
     )
     return first == second
 

@@ -1,9 +1,12 @@
 """Which release is served: promotion and its checks, rollback, and pruning."""
 
+import contextlib
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shortlist.config import load_config
+from shortlist.arrays import DAY
+from shortlist.config import Config, load_config
 from shortlist.errors import OutdatedError, ReleaseError
 from shortlist.feature_repo.custom.declarations import changes_since
 from shortlist.feature_repo.erasure import discard
@@ -14,6 +17,7 @@ from shortlist.funnel import Funnel
 from shortlist.model import Model
 from shortlist.release import Release
 from shortlist.serving.objections import objections
+from shortlist.serving.served_lists import ServedLists
 from shortlist.workspace import WRITE_LOCK, Workspace
 
 
@@ -104,11 +108,21 @@ def _switch(workspace: Workspace, release: Release, before: list[str], writer: W
 
 def prune(workspace: Workspace, keep: int) -> list[Release]:
     """Deletes all but the newest `keep`. The served release, the one before it and the prepared one always stay."""
-    settings = load_config(workspace.root).store
+    settings = load_config(workspace.root)
     sealed = [release for release in workspace.releases() if release.is_sealed]
     with workspace.lock(WRITE_LOCK):  # a promotion holds it too, so what is spared cannot change meanwhile
         spared, prepared = workspace.promotions()[-2:], workspace.prepared()
         doomed = [release for release in sealed[: -keep or None] if release.id not in spared and release != prepared]
         for release in doomed:
-            discard(release, settings)
+            discard(release, settings.store)
+    _drop_old_impressions(workspace, settings, [release for release in sealed if release not in doomed])
     return doomed
+
+
+def _drop_old_impressions(workspace: Workspace, settings: Config, releases: list[Release]) -> None:
+    """A release's store is rebuilt from the entries after its own, so only those before every release's can go."""
+    ServedLists(workspace).drop_old(settings.serving.keep_days)
+    with contextlib.suppress(ReleaseError):  # of a damaged release, nothing can be told
+        if settings.store.role == "writer" and (bases := [release.basis for release in releases]):
+            before = max(basis.clock.settled for basis in bases) - round(settings.serving.keep_days * DAY)
+            Journal(workspace).drop_impressions(before, min(basis.journal_position for basis in bases), settings.events)

@@ -1,5 +1,6 @@
 """Recommendations from the served release, and the writes that move them."""
 
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +11,7 @@ import pyarrow as pa
 from shortlist.clock import now
 from shortlist.columns import ITEM
 from shortlist.config import Config
+from shortlist.errors import StoreError
 from shortlist.feature_repo.erasure import erase_everywhere
 from shortlist.feature_repo.journal import Receipt
 from shortlist.feature_repo.stores.backend import digest
@@ -144,7 +146,7 @@ class Recommender:
         """
         answer = self.manager.current.answer(request, laps)
         if self.manager.settings.serving.log_lists:
-            self._served.add(request, answer)
+            self._served.add(request, answer, self.manager.settings.serving)
         return answer
 
     def search_items(self, text: str = "", limit: int = 20) -> list[Listing]:
@@ -179,7 +181,27 @@ class Recommender:
         Args:
             batches: Events that have been cleaned.
         """
-        return self.manager.current.write(lambda writer: writer.journal.add_events(batches), self._patience)
+        loaded = self.manager.current
+
+        def add(writer: Writer) -> list[Receipt]:
+            receipts = writer.journal.add_events(
+                self._served.complete(events, loaded.config.events) for events in batches
+            )
+            self._hand_over_served_lists(writer)
+            return receipts
+
+        return loaded.write(add, self._patience)
+
+    def _hand_over_served_lists(self, writer: Writer) -> None:
+        """Those whose window has closed, going by the events: while none arrive, no list seems shown in vain."""
+        schema, serving, checkpoint = (
+            writer.reader.store.schema.impressions,
+            self.manager.settings.serving,
+            writer.reader.checkpoint,
+        )
+        if schema and serving.log_lists and serving.count_served and checkpoint:
+            with contextlib.suppress(StoreError):  # they stay due, and the events are safe
+                self._served.hand_over(writer.journal, checkpoint.clock.newest - schema.window, rounds=1)
 
     def update_items(self, items: Any) -> int:
         """Adds or changes items. Returns how many rows changed something.

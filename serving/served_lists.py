@@ -1,15 +1,28 @@
-"""The lists that were served, by request id, for attribution and A/B tests. `serving.log_lists` turns it on."""
+"""The lists that were served, by request id: for attribution, and to learn from. `serving.log_lists` turns it on.
+
+A list is *due* to count as shown until the caller says which of its items were seen, or it has gone into the journal.
+"""
 
 import json
 import logging
 import threading
 import time
 from collections import deque
+from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
+from shortlist.arrays import DAY
 from shortlist.clock import now
+from shortlist.columns import CONTEXT, ITEM, POSITION, REQUEST_ID
+from shortlist.config.inputs import EventsConfig
+from shortlist.config.operations import ServingConfig
 from shortlist.database import Database
 from shortlist.errors import StoreError
+from shortlist.feature_repo.journal import Journal, ShownList
 from shortlist.forks import now_and_after_forks
+from shortlist.io.event_types import shown
 from shortlist.request import Request
 from shortlist.serving.answers import Answer
 from shortlist.serving.health import RETRY_SECONDS
@@ -23,39 +36,142 @@ SCHEMA = """
         items TEXT NOT NULL, scores TEXT NOT NULL  -- JSON arrays, in the order served
     );
 """
-MOST_UNWRITTEN = 10_000
+FORMAT = 2
+ADDED_IN_FORMAT_2 = (
+    "ALTER TABLE served ADD COLUMN request_time INTEGER",
+    "ALTER TABLE served ADD COLUMN first_position INTEGER",
+    "ALTER TABLE served ADD COLUMN placement TEXT",
+    "ALTER TABLE served ADD COLUMN context TEXT",
+    "ALTER TABLE served ADD COLUMN chances TEXT",
+    "ALTER TABLE served ADD COLUMN is_due INTEGER",
+    "CREATE INDEX by_request_id ON served (request_id)",
+    "CREATE INDEX due ON served (request_time) WHERE is_due",
+)
+SHOWN_LIST = "SELECT request_id, user_id, request_time, items, coalesce(first_position, 1), context FROM served"
+NAMED = "request_id IN (SELECT value FROM json_each(?))"
+MOST_UNWRITTEN, LISTS_AT_ONCE, DROP_EVERY = 10_000, 1000, 200
 
 log = logging.getLogger("shortlist")
 
 
+class Row(NamedTuple):
+    request_id: str
+    timestamp: int
+    release: str
+    source: str
+    user_id: str | None
+    items: str
+    scores: str
+    request_time: int  # the request's own `timestamp`, if it had one
+    first_position: int
+    placement: str | None
+    context: str | None
+    chances: str | None  # under exploration
+    is_due: bool
+
+
 class ServedLists:
     def __init__(self, workspace: Workspace) -> None:
-        self._database = Database(
-            workspace.served_lists_file, SCHEMA, durable=False, cure="Move it aside.", patience=0.005
+        self._hurried, self._patient = (
+            Database(workspace.served_lists_file, SCHEMA, durable=False, cure="Move it aside.", patience=patience)
+            for patience in (0.005, 5)
         )
+        self._is_migrated, self._added = False, 0
         now_and_after_forks(self._start)
 
     def _start(self) -> None:
-        self._unwritten: deque[tuple[object, ...]] = deque(maxlen=MOST_UNWRITTEN)
+        self._unwritten: deque[Row] = deque(maxlen=MOST_UNWRITTEN)
         self._lock, self._next_try = threading.Lock(), 0.0
 
-    def add(self, request: Request, answer: Answer) -> None:
+    def add(self, request: Request, answer: Answer, settings: ServingConfig) -> None:
         """No answer waits for this log, or fails with it. What cannot be written now goes in with a later list."""
-        lists = json.dumps([entry.item_id for entry in answer]), json.dumps([entry.score for entry in answer])
-        row = answer.request_id, now(), answer.release, answer.source, request.user_id, *lists
+        # Nothing says how much of a `score` is shown, and whoever asks for reasons is only looking.
+        is_shown = type(request) is Request and request.user_id is not None and not request.explain and bool(answer)
+        row = Row(
+            *(answer.request_id, moment := now(), answer.release, answer.source, request.user_id),
+            items=json.dumps([entry.item_id for entry in answer]),
+            scores=json.dumps([entry.score for entry in answer]),
+            request_time=request.timestamp or moment,
+            first_position=request.offset + 1,
+            placement=None,
+            context=json.dumps(request.context) if request.context else None,
+            chances=json.dumps(answer.chances) if answer.chances else None,
+            is_due=is_shown and settings.count_served,
+        )
         with self._lock:
             self._unwritten.append(row)
             if time.monotonic() < self._next_try:
                 return
             try:
-                with self._database.transaction() as connection:
-                    connection.executemany("INSERT INTO served VALUES (?, ?, ?, ?, ?, ?, ?)", self._unwritten)
+                with self._ready(self._hurried).transaction() as connection:
+                    connection.executemany(f"INSERT INTO served VALUES (?{', ?' * (len(row) - 1)})", self._unwritten)
                 self._unwritten.clear()
+                self._added += 1
+                if self._added % DROP_EVERY == 0:
+                    self._drop_some(self._hurried, settings.keep_days)
             except StoreError as error:
                 self._next_try = time.monotonic() + RETRY_SECONDS
                 log.warning("%d served lists are not logged yet. %s", len(self._unwritten), error)
 
+    def complete(self, events: pa.Table, config: EventsConfig) -> pa.Table:
+        """Gives impressions that name a served list its positions and context. They then count in its place."""
+        rows = np.flatnonzero(shown(events, config) & np.array(events[REQUEST_ID].is_valid(), bool)).tolist()
+        if not rows or not self._patient.path.exists():
+            return events
+        cells = events.select(
+            [name for name in (REQUEST_ID, ITEM, POSITION, CONTEXT) if name in events.column_names]
+        ).to_pydict()
+        named = [json.dumps(list({cells[REQUEST_ID][row] for row in rows}))]
+        lists = {one.request_id: one for one in self._lists(f"{SHOWN_LIST} WHERE {NAMED}", named)}
+        if not lists:
+            return events
+        self._patient.query(f"UPDATE served SET is_due = false WHERE {NAMED}", named)
+        for row in rows:
+            if (served := lists.get(cells[REQUEST_ID][row])) and (item := cells[ITEM][row]) in served.items:
+                cells[POSITION][row] = cells[POSITION][row] or served.first_position + served.items.index(item)
+                if CONTEXT in cells and cells[CONTEXT][row] == "{}":
+                    cells[CONTEXT][row] = served.context_of(item)
+        for name in cells.keys() & {POSITION, CONTEXT}:
+            events = events.set_column(events.column_names.index(name), name, pa.array(cells[name], events[name].type))
+        return events
+
+    def hand_over(self, journal: Journal, until: int, rounds: int = 2**62) -> None:
+        """Journals the due lists up to a time, in at most so many `rounds`. The caller holds the write lock."""
+        due = f"{SHOWN_LIST} WHERE is_due AND request_time <= ? ORDER BY request_time LIMIT {LISTS_AT_ONCE}"
+        while rounds and (lists := self._lists(due, [until])):
+            journal.add_shown_lists(lists)
+            self._patient.query(
+                f"UPDATE served SET is_due = false WHERE {NAMED}", [json.dumps([one.request_id for one in lists])]
+            )
+            rounds -= 1
+
+    def drop_old(self, keep_days: float) -> None:
+        while self._patient.path.exists() and self._drop_some(self._patient, keep_days):
+            pass
+
     def forget(self, user_id: str) -> None:
         """Drops the user's lists that are not written yet."""
         with self._lock:
-            self._unwritten = deque((row for row in self._unwritten if row[4] != user_id), MOST_UNWRITTEN)
+            self._unwritten = deque((row for row in self._unwritten if row.user_id != user_id), MOST_UNWRITTEN)
+
+    def _lists(self, sql: str, parameters: list[Any]) -> list[ShownList]:
+        return [
+            ShownList(request_id, user, moment, json.loads(items), first, json.loads(context or "{}"))
+            for request_id, user, moment, items, first, context in self._ready(self._patient).query(sql, parameters)
+        ]
+
+    def _drop_some(self, database: Database, keep_days: float) -> int:
+        """Rows lie in order of time, so only the first need a look."""
+        oldest = f"SELECT rowid FROM served ORDER BY rowid LIMIT {2 * DROP_EVERY}"
+        with database.transaction() as connection:
+            sql = f"DELETE FROM served WHERE rowid IN ({oldest}) AND timestamp < ?"
+            return connection.execute(sql, [now() - round(keep_days * DAY)]).rowcount
+
+    def _ready(self, database: Database) -> Database:
+        if not self._is_migrated and database.query("PRAGMA user_version")[0][0] < FORMAT:
+            with database.transaction() as connection:
+                if connection.execute("PRAGMA user_version").fetchone()[0] < FORMAT:
+                    for statement in (*ADDED_IN_FORMAT_2, f"PRAGMA user_version = {FORMAT}"):
+                        connection.execute(statement)
+        self._is_migrated = True
+        return database

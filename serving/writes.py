@@ -10,7 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.clock import now
-from shortlist.columns import CONTEXT, EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, TITLE, USER
+from shortlist.columns import (
+    CONTEXT,
+    EVENT_ID,
+    EVENT_TYPE,
+    ITEM,
+    POSITION,
+    QUANTITY,
+    RATING,
+    REQUEST_ID,
+    TIME,
+    TITLE,
+    USER,
+)
 from shortlist.config import Config
 from shortlist.config.inputs import AttributesConfig, EventsConfig
 from shortlist.errors import InputError
@@ -18,7 +30,7 @@ from shortlist.feature_repo.journal import Change
 from shortlist.feature_repo.store import Store
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE
 from shortlist.io.attributes import HIDDEN, attribute_fields, clean_attributes
-from shortlist.io.events import clean_events
+from shortlist.io.events import clean_events, position_column
 from shortlist.io.names import find_column, listing, name_key, quoted, slug, slugs
 from shortlist.io.tables import to_arrow
 
@@ -60,11 +72,12 @@ def _with_flat_context(event: Any, config: Config) -> Any:
 def ignored_columns(table: pa.Table, config: EventsConfig) -> tuple[str, ...]:
     """The columns that no event keeps. One that looks meant for a field that its row lacks is an error."""
     users_names = {USER: config.user, ITEM: config.item, TIME: config.time, RATING: config.rating}
-    users_names |= {EVENT_TYPE: config.type, QUANTITY: config.quantity}
+    users_names |= {EVENT_TYPE: config.type, QUANTITY: config.quantity, REQUEST_ID: config.request_id}
+    users_names |= {f"label.{name}": name for name in config.label_columns}
     users_names |= {f"{CONTEXT}.{key}": name for name, key in slugs(config.context).items()}
     names = table.column_names
     read = {field: find_column(names, name, field.rpartition(".")[2]) for field, name in users_names.items()}
-    read |= {field: field if field in names else None for field in (EVENT_ID, REQUEST_ID)}
+    read |= {EVENT_ID: EVENT_ID if EVENT_ID in names else None, POSITION: position_column(names, config)}
     kept = {*read.values(), find_column(names, config.time_of_day)}
     ignored = tuple(name for name in names if name not in kept)
     for name in ignored:

@@ -32,6 +32,22 @@ def ranges(starts: Array, ends: Array) -> Array:
     return positions
 
 
+def search_runs(values: Array, starts: Array, ends: Array, bounds: Array | int) -> Array:
+    """In each of some sorted runs, where the values reach its bound: a binary search over all of them at once."""
+    low, high = starts, ends
+    while (open_ := low < high).any():
+        middle = (low + high) // 2
+        is_below = values[middle.clip(max=len(values) - 1)] < bounds
+        low, high = np.where(open_ & is_below, middle + 1, low), np.where(open_ & ~is_below, middle, high)
+    return np.asarray(low)
+
+
+def is_last_of_each(keys: Array) -> Mask:
+    is_last = np.zeros(len(keys), bool)
+    is_last[len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]] = True
+    return is_last
+
+
 class NamedRows:
     """Declares the rows of a matrix, top to bottom: each with a name, and one sentence on what it holds.
 

@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from shortlist.arrays import Codes
 from shortlist.columns import TITLE
 from shortlist.fields import MOST_CATEGORIES, CustomView, Field
+from shortlist.impressions import ImpressionSchema
 
 MAX_GENRES = 64  # an item's genres fit in one integer
 MAX_TITLE_WORDS = 12
@@ -107,6 +108,7 @@ class Schema(BaseModel):
     are_views_in_workspace: bool = False  # or else they are declared in another Feast project
     context: list[Field] = []
     has_request_times: bool = False
+    impressions: ImpressionSchema | None = None  # where the log has enough of them to learn from
 
     @cached_property
     def item_views(self) -> list[CustomView]:

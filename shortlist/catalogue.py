@@ -9,6 +9,7 @@ import numpy as np
 from shortlist.arrays import DAY, Array, Codes, Mask, Times
 from shortlist.attributes import Attributes, Term, genre_bits, padded
 from shortlist.fields import CustomView, ItemRows
+from shortlist.impressions import Counts, ItemImpressions
 from shortlist.kernels import kernel
 
 UNKNOWN_ITEM = 0  # the blank row that stands for any id outside the index
@@ -58,10 +59,17 @@ class Catalogue:
     hidden: Mask
     available: Mask
 
-    def __init__(self, attributes: Attributes, ids: Sequence[str], views: Sequence[CustomView] = ()) -> None:
+    def __init__(
+        self,
+        attributes: Attributes,
+        ids: Sequence[str],
+        views: Sequence[CustomView] = (),
+        with_impressions: bool = False,
+    ) -> None:
         self.attributes = attributes
         self.views = {view.name: ItemRows(view) for view in views}
         self.term_count = len(attributes.term_codes)
+        self.impressions = ItemImpressions(self.term_count) if with_impressions else None
         self.term_codes = dict(attributes.term_codes)  # also takes in values that no model knows, for filters
         self.ids: list[str] = []
         self.titles: list[str | None] = []
@@ -102,6 +110,8 @@ class Catalogue:
                 spare = np.repeat(blank, lacking + self.size // 16 + 16, axis=0)
                 self._storage[name] = np.concatenate([self._storage[name], spare])
             setattr(self, name, self._storage[name][: self.size])
+        if self.impressions:
+            self.impressions.extend_to(self.size)
 
     def set_profiles(self, codes: Codes, rows: Sequence[Mapping[str, Any]]) -> None:
         """`rows` has each item's row of `item_profile`."""
@@ -110,7 +120,11 @@ class Catalogue:
             for arrays in (self._blanks, self._storage):
                 arrays["terms"] = np.pad(arrays["terms"], ((0, 0), (0, extra)), constant_values=-1)
             self.terms = self._storage["terms"][: self.size]
+        if self.impressions:
+            self.impressions.count_towards(self.terms, codes, -1)
         self.terms[codes] = terms
+        if self.impressions:
+            self.impressions.count_towards(self.terms, codes, 1)
         self.genres[codes] = genre_bits(terms, len(self.attributes.genres))
         values = np.array([self.attributes.values_of(row) for row in rows], np.float32)
         self.values[codes] = values.reshape(len(rows), self.values.shape[1])
@@ -142,6 +156,10 @@ class Catalogue:
             # A count can fade to exactly zero. That leader drops to the end, where some outsider may now belong.
             if self._floor(column) < floor:
                 del self._leaders[column]
+
+    def set_impressions(self, codes: Codes, counts: Counts) -> None:
+        assert self.impressions
+        self.impressions.put(codes, counts, self.terms)
 
     def hottest(self, column: int, allowed: Mask, count: int) -> Codes:
         """The allowed items that are highest in a `column` of `heat`.

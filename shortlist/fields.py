@@ -80,6 +80,11 @@ class Field(BaseModel):
         """Of a field of the context: how many different things it can say of a request."""
         return 0 if self.per_item else {"number": len(self.edges) + 1, "flag": 2}.get(self.kind, len(self.values))
 
+    @property
+    def term_names(self) -> list[str]:
+        spelled = {"number": [f"bucket_{at}" for at in range(self.term_count)], "flag": ["false", "true"]}
+        return [f"{self.name}={value}" for value in spelled.get(self.kind, self.values)[: self.term_count]]
+
     def term_of(self, cell: Any) -> int | None:
         value = self.encode(self.column([cell])).item()
         if np.isnan(value) or self.per_item:

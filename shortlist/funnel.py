@@ -6,6 +6,7 @@ and tables are in the CPU's cache. Serving is the case of one. No answer depends
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from time import perf_counter
 from typing import NamedTuple
 
@@ -15,18 +16,22 @@ from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask
 from shortlist.catalogue import EVENT_COUNT, NEVER, Catalogue
 from shortlist.clock import Clock
 from shortlist.config import Config
+from shortlist.config.model import Scoring
 from shortlist.fields import Field
 from shortlist.model import Model
 from shortlist.query import Query, User, recent_positives
 from shortlist.ranking.matrix import Assembler
+from shortlist.ranking.trees import sigmoid
 from shortlist.recall.fusion import Candidates
 from shortlist.recall.popularity import Popularity
 from shortlist.recall.registry import load_recall
 from shortlist.recall.repeats import most_bought
 from shortlist.request import Request
+from shortlist.reranker import Reranker, blend, place_among
 from shortlist.rules.variety import Variety
 
 AT_ONCE = 32  # requests. Any more, and their matrices crowd the cache
+LANDMARK_STRIDE = 8  # of the recalled candidates, one in so many ties the reranker's scale to the ranker's
 
 
 class Ranked(NamedTuple):
@@ -42,6 +47,11 @@ class Ranked(NamedTuple):
     def items(self) -> Codes:
         items: Codes = self.candidates.items[self.places]
         return items
+
+
+class Scored(NamedTuple):
+    scores: Array
+    probabilities: Array | None
 
 
 @dataclass
@@ -61,6 +71,7 @@ class Funnel:
         self.recall = load_recall(model.config.recall, model.routes)
         self.assemble = Assembler(model.config.ranker.features, model.schema, self.recall.routes)
         self.trees = model.ranker.bind(self.assemble.names) if model.ranker else None
+        self.reranker = Reranker(model, self.recall.routes)
         self.popularity = [route.name for route in self.recall.routes].index(Popularity.name)
 
     def rank(self, queries: Sequence[Query], count: int, variety: Variety, laps: Laps | None = None) -> list[Ranked]:
@@ -71,6 +82,9 @@ class Funnel:
         matrices = self.assemble(queries, candidates)
         assembled = perf_counter()
         scores = list(map(self.scores, queries, candidates, matrices))
+        if share := self.model.decisions.blend:
+            odds = map(self.reranker.log_odds, queries, (some.items for some in candidates))
+            scores = list(map(blend, scores, odds, repeat(share)))
         scored = perf_counter()
         ranked = [
             Ranked(*arrange(its_scores, query.catalogue.genres[some.items], count, variety), some, matrix, its_scores)
@@ -104,20 +118,47 @@ class Funnel:
         items = self.recall.routes[self.popularity].nominate(query, count)
         return items, scores_by_rank(np.arange(len(items)))
 
-    def score(self, query: Query, items: Codes) -> Ranked:
-        """Scores the caller's items, in the order given.
+    def score(self, query: Query, items: Codes, ids: Sequence[str] | None = None) -> Scored:
+        """Scores the caller's items, in the order given. No item's score depends on which others were asked about.
 
-        Recall still runs: ranks and z-scores are relative to its candidates, as they were in training. So an item's
-        score does not depend on which others were asked about.
+        `ids` are the caller's, of which some may be unknown.
         """
-        candidates, matrix, places = self.describe(query, items)
+        scoring = self.model.decisions.scoring
+        if not self.reranker.calibration:
+            return Scored(self.scores_after_recall(query, *self.describe(query, items), scoring), None)
+        log_odds = self.reranker.log_odds(query, items, ids)
+        scores = (
+            sigmoid(log_odds)
+            if scoring == "reranker"
+            else self.scores_after_recall(query, *self.describe(query, items), scoring)
+        )
+        return Scored(scores, self.reranker.probabilities(log_odds))
+
+    def probabilities(self, query: Query, items: Codes) -> Array | None:
+        """Of a click on each item, where the release has learnt from impressions."""
+        return self.reranker.probabilities(self.reranker.log_odds(query, items)) if self.reranker.calibration else None
+
+    def scores_after_recall(
+        self, query: Query, candidates: Candidates, matrix: Floats, places: Array, scoring: Scoring
+    ) -> Array:
+        """Of the items at some places of what `describe` gave."""
+        items, trees = candidates.items[places], self.reranker.trees
+        counts = np.log1p(query.catalogue.stats[items, EVENT_COUNT])
+        if scoring == "popularity":
+            return np.asarray((counts + 1) / (counts + 2), np.float64)
+        if scoring == "reranker" and trees:
+            return trees(matrix.take(places, axis=1))
+        leaders = self._leaders(query)
+        has_rank = (places < candidates.recalled) | (items[:, None] == leaders).any(axis=1)
+        if scoring == "both" and trees and not has_rank.all():
+            both = np.concatenate([places, np.arange(0, candidates.recalled, LANDMARK_STRIDE)])
+            scores, landmark_scores = np.split(self.scores(query, candidates, matrix, both), [len(places)])
+            log_odds, landmark_log_odds = np.split(trees.log_odds(matrix.take(both, axis=1)), [len(places)])
+            return np.where(has_rank, scores, place_among(log_odds, landmark_log_odds, landmark_scores))
         scores = self.scores(query, candidates, matrix, places)
-        if self.order != "ranker":  # what recall did not find has no rank of its own, so popularity orders it
-            counts = np.log1p(query.catalogue.stats[items, EVENT_COUNT])
-            leaders = self._leaders(query)
-            has_rank = (places < candidates.recalled) | np.isin(items, leaders)
-            scores = np.where(has_rank, scores, scores_by_rank(self.recall.depth + len(leaders) + 1 + 1 / (1 + counts)))
-        return Ranked(places, scores, candidates, matrix, scores)
+        if self.order == "ranker":
+            return scores
+        return np.where(has_rank, scores, scores_by_rank(self.recall.depth + len(leaders) + 1 + 1 / (1 + counts)))
 
     def describe(self, query: Query, items: Codes = NO_ITEMS) -> tuple[Candidates, Floats, Array]:
         """The candidates with `items` added, their matrix, and the column of each of `items`."""

@@ -36,17 +36,33 @@ def auc(labels: Mask, scores: Array) -> float:
 
 def grouped_auc(labels: Mask, scores: Array, users: Array) -> float:
     """GAUC: each user's AUC, weighted by their rows. Users with one class are left out."""
-    order = np.lexsort((scores, users))
-    labels, scores, users = labels[order], scores[order], users[order]
-    new_user = np.concatenate([[True], users[1:] != users[:-1]])[: len(users)]
-    new_score = new_user | np.concatenate([[True], scores[1:] != scores[:-1]])[: len(users)]
-    user, tie = np.cumsum(new_user) - 1, np.cumsum(new_score) - 1
-    ranks = (np.flatnonzero(new_score) + (np.bincount(tie) + 1) / 2)[tie] - np.flatnonzero(new_user)[user]
-    rows, positives = np.bincount(user), np.bincount(user, labels)
-    pairs = positives * (rows - positives)
-    wins = np.bincount(user, ranks * labels) - positives * (positives + 1) / 2
-    both = pairs > 0
-    return float(np.average(wins[both] / pairs[both], weights=rows[both])) if both.any() else float("nan")
+    aucs, rows = auc_of_groups(labels, scores, users), np.unique(users, return_counts=True)[1]
+    both = ~np.isnan(aucs)
+    return float(np.average(aucs[both], weights=rows[both])) if both.any() else float("nan")
+
+
+def auc_of_groups(labels: Mask, scores: Array, groups: Array) -> Array:
+    """Each group's, in the order of their numbers. It is NaN for one with a single class."""
+    group = np.unique(groups, return_inverse=True)[1]
+    rows, positives = np.bincount(group), np.bincount(group, labels)
+    wins = np.bincount(group, ranks_in_groups(scores, groups) * labels) - positives * (positives + 1) / 2
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.where(positives % rows > 0, wins / (positives * (rows - positives)), np.nan)
+
+
+def ranks_in_groups(scores: Array, groups: Array) -> Array:
+    """From 1 for the lowest score of a group. Equal scores share the mean of their ranks."""
+    order, ranks = np.lexsort((scores, groups)), np.empty(len(scores))
+    scores, groups = scores[order], groups[order]
+    new_group = np.concatenate([[True], groups[1:] != groups[:-1]])[: len(groups)]
+    new_score = new_group | np.concatenate([[True], scores[1:] != scores[:-1]])[: len(groups)]
+    group, tie = np.cumsum(new_group) - 1, np.cumsum(new_score) - 1
+    ranks[order] = (np.flatnonzero(new_score) + (np.bincount(tie) + 1) / 2)[tie] - np.flatnonzero(new_group)[group]
+    return ranks
+
+
+def log_loss(labels: Mask, chances: Array) -> float:
+    return float(-np.log(np.where(labels, chances, 1 - chances).clip(1e-6)).mean())
 
 
 class Interval(NamedTuple):

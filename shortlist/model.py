@@ -32,6 +32,15 @@ class Ranker:
     def of(cls, booster: "Booster") -> "Ranker":
         return cls(booster.model_to_string(), compile_trees(booster.dump_model()))
 
+    @classmethod
+    def load(cls, text_file: Path, folder: Path) -> "Ranker":
+        return cls(text_file.read_text(), load_arrays(folder))
+
+    def save(self, text_file: Path, folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)  # of a run that was cut short
+        save_arrays(folder, self.arrays)
+        text_file.write_text(self.text)
+
     def bind(self, names: Sequence[str]) -> Trees:
         """To a matrix with these rows. It goes by name, so that features can be added or moved."""
         trained = self.text.partition("\nfeature_names=")[2].partition("\n")[0].split()
@@ -50,11 +59,13 @@ class Model:
     routes: Path  # a folder with the fitted arrays of each route
     ranker: Ranker | None = None  # without one, the funnel ends with the matrix
     decisions: Decisions = field(default_factory=Decisions)
+    reranker: Ranker | None = None  # for candidates that recall did not choose. It learns from impressions, if any
 
     @classmethod
     def load(cls, release: Release) -> "Model":
-        ranker = Ranker(release.model_file.read_text(), load_arrays(release.trees))
-        return cls(release.config, release.schema, release.routes, ranker, release.read(Decisions))
+        ranker, decisions = Ranker.load(release.model_file, release.trees), release.read(Decisions)
+        reranker = Ranker.load(release.reranker_file, release.reranker) if release.reranker_file.exists() else None
+        return cls(release.config, release.schema, release.routes, ranker, decisions, reranker)
 
     def variety(self, rules: RulesConfig) -> Variety:
         """What the rules ask for, with "auto" standing for what was chosen on valid."""
@@ -65,10 +76,10 @@ class Model:
         assert self.ranker is not None
         for document in (self.config.for_release(), self.schema, self.decisions):
             release.write(document)
-        release.model_file.write_text(self.ranker.text)
-        for folder in (release.trees, release.routes):  # of a run that was cut short
-            shutil.rmtree(folder, ignore_errors=True)
-        save_arrays(release.trees, self.ranker.arrays)
+        self.ranker.save(release.model_file, release.trees)
+        if self.reranker:
+            self.reranker.save(release.reranker_file, release.reranker)
+        shutil.rmtree(release.routes, ignore_errors=True)  # of a run that was cut short
         link_folder(self.routes, release.routes)
 
 

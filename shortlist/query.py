@@ -9,6 +9,7 @@ import numpy as np
 from shortlist.arrays import HOUR, NO_ITEMS, Array, Codes, Floats, Mask, Times
 from shortlist.catalogue import Catalogue
 from shortlist.fields import Field, context_terms
+from shortlist.impressions import Feedback
 from shortlist.kernels import kernel
 from shortlist.request import Request
 
@@ -40,6 +41,7 @@ class User(NamedTuple):
     values: Floats  # the profile's numbers, then its category codes
     terms: Codes  # the profile's terms
     features: Mapping[str, Any] = {}  # those of custom views and of any further one, by `view:field`
+    feedback: Feedback | None = None  # where the release has impressions
 
     def without_profile(self) -> "User":
         return self._replace(values=np.full_like(self.values, np.nan), terms=self.terms[:0])
@@ -75,14 +77,13 @@ class Query:
         That is what `Field.column` gives, with text in lower case. A field that describes an item is a dict by id.
         """
 
-        def typed(field: Field, cell: Any) -> Any:
-            value = field.column([cell])[0]
-            return value.casefold() if isinstance(value, str) else value
+        def typed(field: Field, cells: list[Any]) -> list[Any]:
+            return [value.casefold() if isinstance(value, str) else value for value in field.column(cells)]
 
         self.context = {
-            field.name: {item: typed(field, cell) for item, cell in (given.get(field.name) or {}).items()}
+            field.name: dict(zip(cells := given.get(field.name) or {}, typed(field, [*cells.values()]), strict=True))
             if field.per_item
-            else typed(field, given.get(field.name))
+            else typed(field, [given.get(field.name)])[0]
             for field in fields
         }
         self.context_terms = np.array(context_terms(fields, self.context), np.int32)

@@ -86,6 +86,10 @@ class Release:
         return self.folder / "trees"
 
     @property
+    def reranker(self) -> Path:
+        return self.folder / "reranker"
+
+    @property
     def plugins(self) -> Path:
         """Copies of the workspace's modules that hold routes and features."""
         return self.folder / "plugins"
@@ -98,6 +102,10 @@ class Release:
     @property
     def model_file(self) -> Path:
         return self.folder / "ranker.txt"
+
+    @property
+    def reranker_file(self) -> Path:
+        return self.folder / "reranker.txt"
 
     @property
     def index_file(self) -> Path:

@@ -83,6 +83,43 @@ class RankerSummary(BaseModel):
     gain: dict[str, float]  # each feature's share, the largest first
 
 
+Orderer = Literal["order_shown", "item_rate", "popularity", "score"]
+
+
+class OrderMetrics(BaseModel):
+    """Of one way to order given lists. A measure is None where it does not apply."""
+
+    auc: float | None
+    gauc: float | None
+    ndcg: float | None = None
+    log_loss: float | None = None
+
+
+class CalibrationBin(BaseModel):
+    predicted: float
+    observed: float
+
+
+class PositionEffect(BaseModel):
+    """Of the positions from this one to the next that is listed."""
+
+    position: int
+    click_rate: float
+    odds_ratio: float  # what the position alone does to the odds of a click, beside an average one
+
+
+class RerankerMetrics(BaseModel):
+    """On the test lists: those that were shown, or else each request's positives among random items."""
+
+    are_shown: bool
+    lists: int
+    items: int
+    orders: dict[Orderer, OrderMetrics]
+    calibration: list[CalibrationBin] = []  # tenths of the impressions
+    positions: list[PositionEffect] = []
+    gain: dict[str, float]  # each feature's share, the largest first
+
+
 class Span(BaseModel):
     events: int
     first: str  # in ISO 8601
@@ -101,6 +138,7 @@ class Report(BaseModel):
     by_user_events: list[Slice]
     by_item_events: list[Slice]
     ranker: RankerSummary
+    reranker: RerankerMetrics | None = None
     decisions: Decisions
     dropped_routes: list[str]
     data: LogSummary

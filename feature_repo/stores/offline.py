@@ -28,7 +28,7 @@ from shortlist.io.database import connect
 from shortlist.release import Release
 
 if TYPE_CHECKING:
-    from shortlist.feature_repo.computed import Computed
+    from shortlist.feature_repo.computed import ComputedSource
 
 # One wide integer, because DuckDB keeps a tuple outside the aggregate's rows, where it cannot spill.
 LATEST_ROW = f"arg_max(row, time::HUGEINT * {2**40} + precedence::HUGEINT)"
@@ -183,7 +183,9 @@ class AsofOfflineStore(OfflineStore):
             Source(config, data_source)
 
 
-def _computed(config: RepoConfig, view: FeatureView, asked: dict[str, pa.Array], times: pa.Array) -> "Computed | None":
+def _computed(
+    config: RepoConfig, view: FeatureView, asked: dict[str, pa.Array], times: pa.Array
+) -> "ComputedSource | None":
     if config.offline_store.has_rows_for_all_moments or not lies_in_the_release(view.batch_source):
         return None
     from shortlist.feature_repo.computed import computed_source  # late: it needs the views, which need this

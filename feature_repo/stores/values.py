@@ -3,7 +3,7 @@
 A *cell* is one value as plain Python: a scalar, a list of words, a NumPy array of numbers, or None where it is missing.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -63,6 +63,11 @@ def rows_of(columns: Columns) -> list[dict[str, Any]]:
 
 def as_lists(matrix: Array) -> pa.Array:
     return pa.ListArray.from_arrays(np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1], matrix.ravel())
+
+
+def as_columns(arrays: Mapping[str, Array]) -> dict[str, pa.Array]:
+    """A matrix becomes a column of lists."""
+    return {name: as_lists(rows) if rows.ndim > 1 else pa.array(rows) for name, rows in arrays.items()}
 
 
 def _reader(field: str) -> Callable[[Value], Any]:

@@ -10,6 +10,7 @@ from feast import FeatureService, FeatureView
 from shortlist.attributes import Schema
 from shortlist.catalogue import HALF_LIFE_DAYS
 from shortlist.feature_repo.entities import item, stored_name, user
+from shortlist.feature_repo.views import impressions
 from shortlist.feature_repo.views.context import context_source
 from shortlist.feature_repo.views.genre_preference import genre_preference, genre_preference_of
 from shortlist.feature_repo.views.item_stats import item_stats
@@ -31,12 +32,11 @@ HISTORY_VIEWS: list[tuple[FeatureView, Callable[[Histories], dict[str, pa.Array]
 ]
 
 
-def ranker_service(user_profile: FeatureView, item_profile: FeatureView) -> FeatureService:
-    """The profiles have the columns of the user's own tables, so they are declared for each release."""
+def ranker_service(schema: Schema) -> FeatureService:
     return FeatureService(
         name=SERVICE,
         description="All that recall and the ranker read, in training and in serving.",
-        features=[*_all_views(user_profile, item_profile)],
+        features=[*_all_views(schema)],
     )
 
 
@@ -47,17 +47,15 @@ def history_features(histories: Histories) -> dict[str, dict[str, pa.Array]]:
 
 def declare(schema: Schema) -> dict[str, Any]:
     """Everything that Feast registers for a release, by name."""
-    profiles = user_profile_view(schema.users), item_profile_view(schema.items)
-    declared: list[Any] = [user, item, *_all_views(*profiles), ranker_service(*profiles), context_source(schema)]
+    declared: list[Any] = [user, item, *_all_views(schema), ranker_service(schema), context_source(schema)]
     return {one.name: one for one in declared if one}
 
 
 def definitions(schema: Schema) -> dict[str, Any]:
     """The views as plain data, for the fingerprint."""
-    views = _all_views(user_profile_view(schema.users), item_profile_view(schema.items))
     fields = {
         view.name: {stored_name(view.batch_source, field.name): str(field.dtype) for field in view.features}
-        for view in views
+        for view in _all_views(schema)
     }
     return {"version": DEFINITIONS_VERSION, "views": fields, "half_life_days": HALF_LIFE_DAYS}
 
@@ -73,5 +71,11 @@ def declare_prepared(workspace: Path) -> dict[str, Any]:
     return declare(prepared_schema(workspace))
 
 
-def _all_views(user_profile: FeatureView, item_profile: FeatureView) -> list[FeatureView]:
-    return [user_profile, *(view for view, _ in HISTORY_VIEWS), item_profile, item_stats, item_trend]
+def impression_views(schema: Schema) -> list[FeatureView]:
+    return [impressions.user_impressions, impressions.item_impressions] if schema.impressions else []
+
+
+def _all_views(schema: Schema) -> list[FeatureView]:
+    """The profiles have the columns of the user's own tables, so they are declared for each release."""
+    of_users = user_profile_view(schema.users), *(view for view, _ in HISTORY_VIEWS)
+    return [*of_users, item_profile_view(schema.items), item_stats, item_trend, *impression_views(schema)]

@@ -12,7 +12,7 @@ from feast.types import Float64, Int64
 from shortlist.arrays import Array, Codes, Floats, Mask, Times
 from shortlist.catalogue import HALF_LIVES, NEVER, Trend
 from shortlist.feature_repo.entities import ITEM_ID, item, parquet_source
-from shortlist.feature_repo.stores.values import as_lists
+from shortlist.feature_repo.stores.values import as_columns
 from shortlist.kernels import kernel
 from shortlist.query import History
 
@@ -64,7 +64,7 @@ def events_at(events: History, places: Codes) -> History:
 
 
 def trend_columns(trend: Trend) -> dict[str, pa.Array]:
-    return {name: as_lists(rows) if rows.ndim > 1 else pa.array(rows) for name, rows in trend._asdict().items()}
+    return as_columns(trend._asdict())
 
 
 @kernel

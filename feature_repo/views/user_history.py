@@ -12,7 +12,7 @@ from shortlist.arrays import Array, Codes, offsets_of
 from shortlist.columns import RATING, TIME
 from shortlist.config.inputs import EventsConfig
 from shortlist.feature_repo.entities import USER_ID, parquet_source, user
-from shortlist.io.events import weights
+from shortlist.io.event_types import weights
 from shortlist.query import History
 
 LATEST_EVENTS, LATEST_ITEMS = 5000, 10_000

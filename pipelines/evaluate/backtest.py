@@ -72,6 +72,9 @@ def _as_seen_by(served: Release, timeline: Timeline, release: Release) -> Timeli
 
 def _gains(model: Model, timeline: Timeline, fold: Fold, run: Run, name: str) -> Array:
     stage, workers = Release(run.release.work / name), run.workers
+    if not timeline.log.impressions:
+        model = replace(model, schema=model.schema.model_copy(update={"impressions": None}))
+    model = replace(model, reranker=None, decisions=model.decisions.model_copy(update={"blend": 0}))
     for view in model.schema.views:
         link_folder(run.release.features / view.name, stage.features / view.name)
     rows = FeatureRows(stage, model.schema, timeline, [fold])

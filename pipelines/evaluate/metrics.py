@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from lightgbm import Booster
 
 from shortlist.arrays import Array, Mask
 from shortlist.attributes import Schema
@@ -114,8 +115,8 @@ def _metrics(outcomes: Outcomes, routes: Sequence[str], item_count: int, repeats
 
     return Metrics(
         requests=len(served),
-        auc=_finite(auc(labels, scores)),
-        gauc=_finite(grouped_auc(labels, scores, np.nonzero(scored)[0])),  # each user has one request
+        auc=finite(auc(labels, scores)),
+        gauc=finite(grouped_auc(labels, scores, np.nonzero(scored)[0])),  # each user has one request
         lists={name: _list_metrics(outcomes, which, item_count, repeats) for name, which in lists.items()},
         served_over={
             name: bootstrap(served - outcomes.gains(which)) for name, which in lists.items() if which < RANKER
@@ -179,14 +180,18 @@ def _sliced(outcomes: Outcomes, values: Array, edges: Sequence[int]) -> list[Sli
 
 
 def _ranker(fitted: Fitted, config: Config) -> RankerSummary:
-    gains = fitted.booster.feature_importance("gain")
     return RankerSummary(
         rows=fitted.rows,
         trees=fitted.booster.num_trees(),
         metric=config.ranker.metric,
         curves=fitted.curves,
-        gain={fitted.names[at]: float(gains[at] / (gains.sum() or 1)) for at in np.argsort(-gains, kind="stable")},
+        gain=gain_shares(fitted.booster, fitted.names),
     )
+
+
+def gain_shares(booster: Booster, names: Sequence[str]) -> dict[str, float]:
+    gains = booster.feature_importance("gain")
+    return {names[at]: float(gains[at] / (gains.sum() or 1)) for at in np.argsort(-gains, kind="stable")}
 
 
 def _log_summary(timeline: Timeline) -> LogSummary:
@@ -214,5 +219,5 @@ def _test_set(split: Split, config: Config, rows: Mask) -> str:
     return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
 
 
-def _finite(value: float) -> float | None:
+def finite(value: float) -> float | None:
     return None if np.isnan(value) else value

@@ -30,7 +30,7 @@ class Classic(ExampleSource):
 
     def examples(self, shard: Shard, funnel: Funnel, seed: int) -> Iterator[Example]:
         draw = None
-        for number, query, labels in shard.replay():
+        for number, query, labels, _ in shard.replay():
             draw = draw or PopularitySampler(query.catalogue.stats[:, EVENT_COUNT], query.catalogue.available)
             count, rng = shard.config.replay.negatives * len(labels), np.random.default_rng([seed, number])
             items = np.concatenate([labels, draw(query.user.history.items, count, rng)])

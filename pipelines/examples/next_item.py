@@ -9,7 +9,7 @@ from shortlist.config import Config
 from shortlist.funnel import Funnel
 from shortlist.pipelines.examples.source import Example, ExampleSource
 from shortlist.pipelines.replay.shards import Shard
-from shortlist.pipelines.split.folds import Split, fold_of, held_out_folds
+from shortlist.pipelines.split.folds import Split, fold_of, held_out_folds, shown_folds
 from shortlist.pipelines.split.log import Log
 from shortlist.pipelines.split.timeline import timeline_of
 from shortlist.query import Query
@@ -20,6 +20,8 @@ NO_CONTEXT_SHARE, LEFT_OUT_SHARE = 0.1, 0.1  # of the requests lose all their co
 
 
 class NextItem(ExampleSource):
+    has_reranker = True
+
     def split(self, log: Log, config: Config) -> Split:
         timeline, replay = timeline_of(log, config, config.replay.windows), config.replay
         budget = replay.requests // replay.windows + 1
@@ -30,14 +32,15 @@ class NextItem(ExampleSource):
         if config.refit and timeline.by_time:  # under leave-one-out, test is no newer than train and teaches nothing
             refit = fold_of(timeline, config, timeline.test, timeline.valid, replay.held_out_requests)
         examples = [window for window in windows if len(window.requests)]
-        return Split(timeline, examples, stopping=valid, valid=valid, test=test, refit=refit)
+        shown = shown_folds(timeline, config, test.fitted)
+        return Split(timeline, examples, stopping=valid, valid=valid, test=test, refit=refit, shown=shown)
 
     def examples(self, shard: Shard, funnel: Funnel, seed: int) -> Iterator[Example]:
         nothing = np.empty((0, len(funnel.assemble.names)), np.float32)
         for batch in shard.batches():
             queries, lots = [one.query for one in batch], [np.random.default_rng([seed, one.number]) for one in batch]
             for query, rng in zip(queries, lots, strict=True):
-                _leave_some_out(query, funnel.model.schema, rng)
+                leave_some_out(query, funnel.model.schema, rng)
             candidates = funnel.recall(queries)
             samples = [
                 sample_candidates(some.items, np.unique(one.labels), shard.config.replay.negatives, rng)
@@ -51,7 +54,7 @@ class NextItem(ExampleSource):
                 yield Example(batch[at].number, rows, candidates[at].items[picks], labels, weights)
 
 
-def _leave_some_out(query: Query, schema: Schema, rng: np.random.Generator) -> None:
+def leave_some_out(query: Query, schema: Schema, rng: np.random.Generator) -> None:
     """What the log has for every event, a caller may not have."""
     if (len(query.user.terms) or schema.user_views) and rng.random() < VISITOR_SHARE:
         features = {**query.user.features, **schema.blank_user_features}

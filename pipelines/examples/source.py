@@ -24,6 +24,7 @@ class Example(NamedTuple):
 
 class ExampleSource(ABC):
     may_be_overruled = True  # whether a simpler order is served where the ranker does not beat it on valid
+    has_reranker = False  # whether one is fitted beside the ranker, on impressions if there are any
     reads_end_of_train = False  # whether the rows' features are those of the end of train, and not of each request
 
     @abstractmethod

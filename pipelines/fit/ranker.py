@@ -44,9 +44,8 @@ def fit_ranker(config: Config, train: Examples, valid: Examples) -> Fitted:
     booster, curves = grow(config, train, valid)
     if config.ranker.objective == "softmax":
         # A softmax leaves the level of the scores open. This sets it near one chance in the number of candidates.
-        for leaf in range(booster.dump_model(num_iteration=1)["tree_info"][0]["num_leaves"]):
-            booster.set_leaf_output(0, leaf, booster.get_leaf_output(0, leaf) - np.log(config.recall.candidates))
-    return Fitted(_reloaded(booster), train.names, curves, len(train))
+        shift_leaves(booster, -np.log(config.recall.candidates))
+    return Fitted(reloaded(booster), train.names, curves, len(train))
 
 
 def refit_ranker(config: Config, booster: lgb.Booster, later: Examples) -> lgb.Booster:
@@ -96,7 +95,7 @@ def grow(
     config: Config, train: Examples, valid: Examples | None = None, start: lgb.Booster | None = None
 ) -> tuple[lgb.Booster, dict[str, list[float]]]:
     """Trees up to the round that is best on `valid`, and the learning curves."""
-    settings, parameters = config.ranker, _parameters(config, len(train))
+    settings, parameters = config.ranker, parameters_of(config, len(train))
     is_softmax, curves = settings.objective == "softmax", {"train": list[float]()}
     parts = {"train": train, "valid": valid} if valid else {"train": train}
     targets, datasets = {name: part.targets() for name, part in parts.items()}, dict[str, lgb.Dataset]()
@@ -135,10 +134,16 @@ def grow(
             init_model=start,
             callbacks=[note, lgb.early_stopping(settings.early_stop, verbose=False)] if valid else [note],
         )
-    return _reloaded(booster), curves
+    return reloaded(booster), curves
 
 
-def _reloaded(booster: lgb.Booster) -> lgb.Booster:
+def shift_leaves(booster: lgb.Booster, log_odds: float) -> None:
+    """Adds to every score."""
+    for leaf in range(booster.dump_model(num_iteration=1)["tree_info"][0]["num_leaves"]):
+        booster.set_leaf_output(0, leaf, booster.get_leaf_output(0, leaf) + log_odds)
+
+
+def reloaded(booster: lgb.Booster) -> lgb.Booster:
     """Cut to its best round, and marked as a binary model, so that anyone's LightGBM gives the served scores."""
     text = booster.model_to_string()
     if "\nobjective=" not in text:
@@ -146,7 +151,7 @@ def _reloaded(booster: lgb.Booster) -> lgb.Booster:
     return lgb.Booster(model_str=text)
 
 
-def _parameters(config: Config, rows: int) -> dict[str, Any]:
+def parameters_of(config: Config, rows: int) -> dict[str, Any]:
     settings = config.ranker
     return {
         "metric": "auc" if settings.objective == "binary" else "None",

@@ -98,7 +98,7 @@ def _nominate(variants: Sequence[Variant], shard: Shard) -> list[Nominated]:
             for row, query in zip(items[:, at], queries, strict=True):
                 found = nominations_of(route, query, depth)
                 row[: len(found)] = found
-        for its_items, (_, query, labels) in zip(items, batch, strict=True):
+        for its_items, (_, query, labels, _) in zip(items, batch, strict=True):
             results.append(Nominated(its_items, np.unique(labels), query.starts_visit))
     return results
 

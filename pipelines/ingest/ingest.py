@@ -16,7 +16,8 @@ from shortlist.config.inputs import AttributesConfig, EventsConfig
 from shortlist.errors import InputError
 from shortlist.files import flush
 from shortlist.io.database import connect, parquet_relation
-from shortlist.io.events import event_schema, impressions, weights
+from shortlist.io.event_types import impressions, weights
+from shortlist.io.events import event_schema
 from shortlist.io.names import printable
 from shortlist.io.output import table_writer
 from shortlist.io.tables import naming_file, table_files

@@ -9,16 +9,8 @@ import pyarrow as pa
 from shortlist.columns import EVENT_TYPE
 from shortlist.config.inputs import EventsConfig
 from shortlist.errors import InputError
-from shortlist.io.events import (
-    BAD_TIME,
-    FUTURE_TIME,
-    NO_ITEM,
-    NO_USER,
-    UNSETTLED_TIME,
-    clean_events,
-    type_weight,
-    without,
-)
+from shortlist.io.event_types import type_weight
+from shortlist.io.events import BAD_TIME, FUTURE_TIME, NO_ITEM, NO_USER, UNSETTLED_TIME, clean_events, without
 from shortlist.io.names import listing, require_column
 from shortlist.io.tables import naming_file, read_file_batches
 from shortlist.pipelines.ingest.set_aside import SetAside
@@ -35,9 +27,6 @@ _CURES = {
 
 def read_log(config: EventsConfig, workspace: Path, set_aside: SetAside) -> LogBatches:
     """The usable rows. The others are added to `set_aside`, and too many of them are an error at the end."""
-    roles = {
-        role: getattr(config, role) for role in ("user", "item", "time", "time_of_day", "rating", "type", "quantity")
-    }
     for batch in read_file_batches(config.path, config.encoding, workspace):
         with naming_file(batch.file):
             # Only what the settings name: a column called `rating` may have been left out on purpose.
@@ -45,11 +34,11 @@ def read_log(config: EventsConfig, workspace: Path, set_aside: SetAside) -> LogB
                 name: require_column(
                     batch.table.column_names, name, cure=f"Correct `events.{role}`, or leave this file out."
                 )
-                for role, name in roles.items()
-                if name
+                for role, name in config.roles.items()
             }
-            for name in config.context:
-                found[name] = require_column(batch.table.column_names, name, cure="Correct `events.context`.")
+            for setting, names in (("context", config.context), ("labels", config.label_columns)):
+                for name in names:
+                    found[name] = require_column(batch.table.column_names, name, cure=f"Correct `events.{setting}`.")
             cleaned = clean_events(pa.table({name: batch.table[column] for name, column in found.items()}), config)
         set_aside.add(batch, cleaned.rejected)
         yield cleaned.events, without(batch.table, cleaned.rejected)
@@ -76,7 +65,7 @@ def _refuse_unusable_log(config: EventsConfig, set_aside: SetAside) -> None:
 
 def event_type_notes(events: duckdb.DuckDBPyRelation, config: EventsConfig) -> list[str]:
     """Where the settings and the log disagree on the event types, which is what a typing mistake looks like."""
-    if not config.weights:
+    if not config.weights or config.labels:
         return []
     types = events.filter(f"{EVENT_TYPE} IS NOT NULL").select(EVENT_TYPE).distinct().order(EVENT_TYPE).limit(1000)
     present = {name.casefold(): name for (name,) in types.fetchall()}

@@ -9,22 +9,36 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shortlist.columns import ITEM, USER
 from shortlist.config import parse_config
+from shortlist.config.inputs import EventsConfig
+from shortlist.config.labels import parse_label
 from shortlist.errors import InputError
-from shortlist.io.events import type_weight
+from shortlist.io.cells import FLAGS, text_column
+from shortlist.io.event_types import is_impression, type_weight
 from shortlist.io.file_batches import FileBatch
 from shortlist.io.ids import id_column
 from shortlist.io.names import find_column, listing, name_key, quoted, require_column, slugs
+from shortlist.io.numbers import number_column
 from shortlist.io.tables import naming_file, read_file_batches, table_files
 from shortlist.pipelines.init.guess_attributes import GuessedAttributes, guess_attributes
-from shortlist.pipelines.init.guess_roles import are_spreadsheet_days, guess_roles, guess_time_column, name_rank
+from shortlist.pipelines.init.guess_labels import guess_labels, is_outcome
+from shortlist.pipelines.init.guess_roles import (
+    LIST_ROLES,
+    NONE,
+    are_spreadsheet_days,
+    guess_roles,
+    guess_time_column,
+    name_rank,
+)
 from shortlist.pipelines.init.guess_spelling import guess_decimal, guess_time_format
 from shortlist.pipelines.init.survey import Survey
 
 REPEATS_FROM = 0.03  # the share of repeats from which seen items may be recommended again
 _MOST_OTHER_COLUMNS = 100
+_OF_THE_EVENT, _OUTCOME = "describes the event, not its item or user", "an outcome, which no request knows"
 _SECTIONS = {ITEM: "items", USER: "users"}
 
 
@@ -46,10 +60,14 @@ class Draft:
         with closing(self._batches("events")) as batches:
             first_batch = self._first_batch("events", batches)
             roles = self._guess_columns(first_batch, batches, given_roles)
-        others = [
-            name for name in first_batch.table.column_names if name not in (*roles.values(), *events.get("context", ()))
-        ]
-        self.left_out["events"] = dict.fromkeys(others, "describes the event, not its item or user")
+        used = (
+            *roles.values(),
+            *events.get("context", ()),
+            *EventsConfig(path="", labels=events.get("labels", {})).outcomes,
+        )
+        others = [name for name in first_batch.table.column_names if name not in used]
+        self.left_out["events"] = {name: _OUTCOME if is_outcome(name) else _OF_THE_EVENT for name in others}
+        others = [name for name in others if not is_outcome(name)]
         without_table = [key for key, section in _SECTIONS.items() if section not in self.sections]
         others = others[:_MOST_OTHER_COLUMNS] if without_table else []
 
@@ -89,8 +107,14 @@ class Draft:
             names, cure = first_batch.table.column_names, "Correct --context."
             context = [*dict.fromkeys(require_column(names, name, cure=cure) for name in events.pop("context", ()))]
             spare = [name for name in context if name not in given.values()]
-            roles = guess_roles(first_batch.table.drop_columns(spare), given, events.get("time_format"))
-        events |= roles | ({"context": context} if context else {})
+            sample = first_batch.table.drop_columns(spare)
+            labels = self._guess_labels(sample, given)
+            sample = sample.drop_columns(
+                [name for name in labels if name in sample.column_names and name not in given.values()]
+            )
+            roles = guess_roles(sample, given, events.get("time_format"))
+            roles |= self._guess_list_columns(sample, roles, given, bool(labels))
+        events |= roles | ({"labels": labels} if labels else {}) | ({"context": context} if context else {})
         if "time_format" not in events:
             tables = (batch.table for batch in chain([first_batch], rest))
             times = (table[name] for table in tables if (name := find_column(table.column_names, roles["time"])))
@@ -103,6 +127,28 @@ class Draft:
         if "quantity" in roles:
             self.comments["events.quantity"] = "zero or less is a return, which only counts as seen"
         return roles
+
+    def _guess_list_columns(
+        self, sample: pa.Table, roles: Mapping[str, str], given: Mapping[str, str | None], has_labels: bool
+    ) -> dict[str, str]:
+        """They are only guessed where the log has impressions. Elsewhere, a `rank` could be anything."""
+        config = EventsConfig(path="", type=roles.get("type"))
+        types = pc.unique(text_column(sample[config.type])).drop_null().to_pylist() if config.type else []
+        is_shown = has_labels or any(is_impression(name, config) for name in types)
+        wanted = [role for role in LIST_ROLES if is_shown or given.get(role)]
+        found = guess_roles(sample.drop_columns(list(set(roles.values()))), given, None, wanted)
+        if "position" in found and pc.min(number_column(sample[found["position"]])).as_py() == 0:
+            self.sections["events"]["first_position"] = 0
+        return found
+
+    def _guess_labels(self, sample: pa.Table, given: Mapping[str, str | None]) -> dict[str, float]:
+        if not (labels := self.sections["events"].pop("labels", {})):
+            labels = {} if given.get("type") not in (None, NONE) else guess_labels(sample)
+        for label in labels:
+            for name in parse_label(label).columns:
+                require_column(sample.column_names, name, cure="Correct --label.")
+        self.comments["events.labels"] = "each row is a shown item, worth the sum of its labels that hold"
+        return dict(labels)
 
     def _guess_decimal_mark(self, section: str, first_batch: FileBatch, numbers: list[str]) -> None:
         if "decimal" not in self.sections[section]:
@@ -123,8 +169,9 @@ class Draft:
         elif "min_rating" in events:
             raise InputError(f"--min-rating needs ratings, and {events['path']} has none. Name them with --rating.")
         if types := survey.event_types():
-            is_flag = set(types) in ({"0", "1"}, {"-1", "1"}, {"-1", "0", "1"})
-            events["weights"] = {name: int(name == "1") if is_flag else type_weight(name, {}) for name in types}
+            flags = {name: FLAGS.get(name.casefold(), False if name == "-1" else None) for name in types}
+            is_flag = set(flags.values()) == {False, True}
+            events["weights"] = {name: int(bool(flags[name])) if is_flag else type_weight(name, {}) for name in types}
             self.comments["events.type"] = ", ".join(f"{count:,} {name}" for name, count in list(types.items())[:8])
             self.comments["events.weights"] = "by their names; 0 only counts as seen"
         if context := slugs(events.get("context", ())):

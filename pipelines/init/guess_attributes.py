@@ -27,7 +27,7 @@ _GENRES = (
     r"categor|kategorie",
     r"\b(department|section|aisle|topics?|(product|item) (type|group))\b",
 )  # best first
-_LISTS = r"\b(genres?|tags|categories|keywords|topics|interests|labels)\b"
+_LISTS = r"\b(genres?|tags?|categories|keywords|topics|interests|labels)\b"
 _PERSONAL = r"\b(e ?mail|phone|password|address|street|ip|iban|ssn|(first|last|sur|full|user|customer) ?name)\b|^name$"
 # Totals at the time of the export have counted the events that the model is tested on.
 _TOTALS = (

@@ -48,6 +48,11 @@ _NAMES = {
         "(?:invoice|order|purchase|transaction|review|rating|visit|view|click|created|occurred).*(?:date|time|timestamp|at|on)",
         ".*(?:time|date|datum|fecha|epoch).*|.*edat|day|when|t",
     ),
+    "request_id": (
+        "(?:request|ranking|slate|search|srch|recommendation|rec)(?:id|uid|uuid)",
+        "(?:impression|list|query)id",
+    ),
+    "position": ("position|(?:list|item|result|display|slot)(?:position|pos|rank|index)", "pos|slot|rank"),
     "rating": ("ratings?", "stars?|overall|(?:user|star|review|book|my)(?:rating|score|stars)|bewertung", "score"),
     "type": (
         "(?:event|action|interaction|behaviou?r|activity|feedback)(?:type|name|kind)",
@@ -61,21 +66,24 @@ _NAMES = {
     ),
 }
 _REQUIRED = ("user", "item", "time")
+EVENT_ROLES, LIST_ROLES = (*_REQUIRED, "rating", "type", "quantity"), ("request_id", "position")
 _MAX_TYPES = 50
 _COMMON_TYPES = {"view", "pv", "click", "cart", "addtocart", "buy", "purchase", "sale", "like", "return", "refund"}
 NONE = "none"
 
 
-def guess_roles(sample: pa.Table, given: Mapping[str, str | None], time_format: str | None) -> dict[str, str]:
-    """The column for each role that the log has.
+def guess_roles(
+    sample: pa.Table, given: Mapping[str, str | None], time_format: str | None, wanted: Sequence[str] = EVENT_ROLES
+) -> dict[str, str]:
+    """The column for each of the `wanted` roles that the log has.
 
     `given` has the columns that the user named, by role. They win, and `none` leaves an optional role empty.
     """
     names = sample.column_names
     roles = {
-        role: require_column(names, name, cure=f"Correct --{role}.")
+        role: require_column(names, name, cure=f"Correct {_flag(role)}.")
         for role, name in given.items()
-        if name and (role in _REQUIRED or name != NONE)
+        if name and role in wanted and (role in _REQUIRED or name != NONE)
     }
     cells = {name: _cells(sample[name]) for name in names}
     clocks = [
@@ -84,7 +92,7 @@ def guess_roles(sample: pa.Table, given: Mapping[str, str | None], time_format: 
         if _mostly([bool(re.fullmatch(r"(?i)\d\d?:\d\d(:[\d.]+)? ?([ap]m)?", cell)) for cell in cells[name]])
     ]
     questions = []
-    for role in _NAMES:
+    for role in wanted:
         if given.get(role):
             continue
         free = [name for name in names if name not in roles.values() and name not in clocks]
@@ -105,7 +113,11 @@ def guess_roles(sample: pa.Table, given: Mapping[str, str | None], time_format: 
         for name in clocks
         if re.fullmatch(r"(event|order|invoice|transaction|uhr)?(time|zeit)(ofday)?", name_key(name))
     ]
-    if len(named_clocks) == 1 and not any(re.search(r":(?!00)", cell) for cell in cells[roles["time"]]):
+    if (
+        "time" in roles
+        and len(named_clocks) == 1
+        and not any(re.search(r":(?!00)", cell) for cell in cells[roles["time"]])
+    ):
         roles["time_of_day"] = named_clocks[0]
     return roles
 
@@ -166,7 +178,7 @@ def _mostly(flags: Sequence[bool]) -> bool:
 def _could_be(role: str, cells: list[str]) -> bool:
     if role == "type":
         return 0 < len(set(cells)) <= _MAX_TYPES
-    if role in ("rating", "quantity"):
+    if role in ("rating", "quantity", "position"):
         are_numbers = [read_number(cell) is not None for cell in cells if not is_blank(cell)]
         return not are_numbers or _mostly(are_numbers)
     return True
@@ -197,11 +209,15 @@ def _time_candidates(free: list[str], cells: Mapping[str, list[str]], time_forma
     return finest or best or likely or named
 
 
+def _flag(role: str) -> str:
+    return "--" + role.replace("_", "-")
+
+
 def _questions_text(questions: list[tuple[str, list[str]]], free: list[str], cells: Mapping[str, list[str]]) -> str:
     lines = []
     for role, candidates in questions:
         shown = [f"{listing([name])} (such as {listing(cells[name][:1])})" for name in (candidates or free)[:20]]
-        otherwise = "" if role in _REQUIRED else f", or --{role} {NONE}"
+        otherwise = "" if role in _REQUIRED else f", or {_flag(role)} {NONE}"
         offer = f"Candidates: {', '.join(shown)}." if shown else "No column is left for it."
-        lines.append(f"Cannot tell which column is the {role}. {offer} Settle it with --{role} COLUMN{otherwise}.")
+        lines.append(f"Cannot tell which column is the {role}. {offer} Settle it with {_flag(role)} COLUMN{otherwise}.")
     return "\n".join(lines)

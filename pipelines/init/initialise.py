@@ -12,6 +12,7 @@ from shortlist.config import CONFIG_FILE, parse_config
 from shortlist.errors import InputError
 from shortlist.feature_repo.repository import write_feature_repo
 from shortlist.io.database import connect
+from shortlist.io.event_types import type_weight
 from shortlist.io.grouplens import is_grouplens
 from shortlist.io.names import quoted
 from shortlist.io.output import write_table
@@ -35,6 +36,9 @@ def init(
     rating: str | None = None,
     type: str | None = None,
     quantity: str | None = None,
+    request_id: str | None = None,
+    position: str | None = None,
+    label: Sequence[str] | None = None,
     context: Sequence[str] | None = None,
     time_format: str | None = None,
     min_rating: float | None = None,
@@ -58,6 +62,10 @@ def init(
         rating: The log's column of ratings, or "none" to use none.
         type: The log's column of event types, such as view, cart and buy, or "none" to use none.
         quantity: The log's column of quantities, in which zero or less is a return, or "none" to use none.
+        request_id: The log's column that joins a click to its list, or "none" to use none.
+        position: The log's column of each impression's place in its list, or "none" to use none.
+        label: For a log with one row for each shown item, what says that it was taken: columns of flags, or rules
+            such as "watch_time >= 0.7 * duration". Each gets the weight that is usual for its name.
         context: The log's columns that describe a request, such as its device, or one item in it, such as a price.
         time_format: How times are written: "day-first", "month-first", "excel", a unit such as "seconds", or a
             `strptime` pattern.
@@ -86,6 +94,8 @@ def init(
         "events": {
             "encoding": encoding,
             "context": [context] if isinstance(context, str) else context or None,
+            "labels": {name: type_weight(name, {}) for name in ([label] if isinstance(label, str) else label or ())}
+            or None,
             "time_format": time_format,
             "min_rating": min_rating,
             "max_malformed": max_malformed,
@@ -94,6 +104,7 @@ def init(
         "users": {"encoding": users_encoding or encoding},
     }
     roles = {"user": user, "item": item, "time": time, "rating": rating, "type": type, "quantity": quantity}
+    roles |= {"request_id": request_id, "position": position}
     try:
         with ExitStack() as on_failure:
             sections = {

@@ -14,7 +14,8 @@ from shortlist.columns import CONTEXT, EVENT_TYPE, ITEM, RATING, TIME, USER, WEI
 from shortlist.config.inputs import EventsConfig
 from shortlist.io.cells import is_bytes, map_cells, text_column
 from shortlist.io.database import parquet_relation
-from shortlist.io.events import event_schema, weights
+from shortlist.io.event_types import is_from_labels, weights
+from shortlist.io.events import event_schema
 from shortlist.io.names import find_column, words
 from shortlist.io.output import table_writer
 from shortlist.pipelines.ingest.context import describes_an_item, is_fixed_for_each_item, kind_of
@@ -69,7 +70,7 @@ class Survey:
         query = f"""
             SELECT {EVENT_TYPE}, count(*) FROM log WHERE {EVENT_TYPE} IS NOT NULL
             GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 200"""
-        return dict(self._database.sql(query).fetchall())
+        return {name: count for name, count in self._database.sql(query).fetchall() if not is_from_labels(name)}
 
     def rating_range(self) -> tuple[float, float, bool] | None:
         """The lowest and highest rating, and whether all are -1, 0 or 1; None without ratings."""

@@ -36,11 +36,11 @@ class Understood:
             for name, value in settings.items():
                 if name != "path":
                     comment = self.draft.comments.get(f"{section}.{name}")
-                    lines.append(f"  {name:<13}{_shown(value)}" + (f"  ({comment})" if comment else ""))
+                    lines.append(f"  {name:<15}{_shown(value)}" + (f"  ({comment})" if comment else ""))
             by_reason: dict[str, list[str]] = {}
             for column, reason in self.draft.left_out.get(section, {}).items():
                 by_reason.setdefault(reason, []).append(column)
-            lines += [f"  {'not used':<13}{_shown(columns)}  ({reason})" for reason, columns in by_reason.items()]
+            lines += [f"  {'not used':<15}{_shown(columns)}  ({reason})" for reason, columns in by_reason.items()]
         return [printable(line) for line in (*lines, "", *self.counts.lines(), *self.draft.warnings)]
 
     def settings_text(self) -> str:

@@ -14,13 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from shortlist.arrays import Array, Codes, Mask, Times, offsets_of, ranges
+from shortlist.arrays import Array, Codes, Mask, Times, is_last_of_each, offsets_of, ranges
 from shortlist.attributes import Schema, genre_bits
 from shortlist.catalogue import Trend
 from shortlist.columns import ITEM, KNOWN_FROM, STAMP, USER
 from shortlist.config.operations import ComputeConfig
 from shortlist.feature_repo.views import history_features
 from shortlist.feature_repo.views.genre_preference import GenreHistory
+from shortlist.feature_repo.views.impressions import item_impressions, user_impressions
 from shortlist.feature_repo.views.item_stats import item_stats, item_stats_of
 from shortlist.feature_repo.views.item_trend import (
     NO_EVENT,
@@ -34,8 +35,9 @@ from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE
 from shortlist.feature_repo.views.user_history import Histories, bounded
 from shortlist.files import replacing
 from shortlist.pipelines.compute.workers import Workers
+from shortlist.pipelines.prepare.impression_rows import ImpressionRows
 from shortlist.pipelines.prepare.vocabulary import term_matrix, terms_of_rows
-from shortlist.pipelines.split.folds import Fold
+from shortlist.pipelines.split.folds import UNFITTED, Fold
 from shortlist.pipelines.split.log import codes_in
 from shortlist.pipelines.split.timeline import Timeline
 from shortlist.release import Release
@@ -73,6 +75,10 @@ class FeatureRows:
     def _replaced(self) -> Codes:
         return replaced_events(self._log.users, self._log.events)
 
+    @cached_property
+    def _impressions(self) -> ImpressionRows | None:
+        return ImpressionRows(self._timeline, schema) if (schema := self._schema.impressions) else None
+
     def write(self, part: Part) -> None:
         """A row belongs to the part of the last event that it counts, so train rows owe nothing to the others."""
         in_part = self._timeline.known(self._timeline.train) == (part == "train")
@@ -80,7 +86,9 @@ class FeatureRows:
         self._save(item_trend.name, part, self._trend(in_part))
         self._save(ITEM_PROFILE, part, [self._profiles(ITEM, part)])
         self._save(USER_PROFILE, part, [self._profiles(USER, part)])
-        if periods := {one.fitted for one in self._folds if (one.fitted <= self._timeline.train) == (part == "train")}:
+        self._write_impressions(part)
+        fitted = {fold.fitted for fold in self._folds} - {UNFITTED}
+        if periods := {period for period in fitted if (period <= self._timeline.train) == (part == "train")}:
             self.write_stats(part, periods)
 
     def write_index(self) -> None:
@@ -132,6 +140,17 @@ class FeatureRows:
                         writers[view] = files.enter_context(self._writer(view, part, table.schema))
                     writers[view].write_table(table)
 
+    def _write_impressions(self, part: Part) -> None:
+        if rows := self._impressions:
+            users = np.concatenate([fold.requests.users for fold in self._folds])
+            moments = np.concatenate([fold.requests.moments for fold in self._folds])
+            self._save(
+                user_impressions.name,
+                part,
+                (self._table(USER, *some) for some in rows.of_users(users, moments, part == "train")),
+            )
+            self._save(item_impressions.name, part, [self._table(ITEM, *rows.of_items(moments, part == "train"))])
+
     def _trend(self, in_part: Mask) -> Iterator[pa.Table]:
         """For each moment asked about, a row for each item that has changed since the moment before."""
         log, timeline = self._log, self._timeline
@@ -141,9 +160,7 @@ class FeatureRows:
         state = Trend.blank(len(log.item_ids))
         pair = np.searchsorted(asked, timeline.visible[order], side="right") * len(log.item_ids)
         pair += log.events.items[order]
-        keep = np.zeros(len(order), bool)
-        keep[len(order) - 1 - np.unique(pair[::-1], return_index=True)[1]] = True
-        keep &= in_part[order]
+        keep = is_last_of_each(pair) & in_part[order]
         for start in range(0, len(order), EVENTS_PER_GROUP):
             events, kept = order[start : start + EVENTS_PER_GROUP], keep[start : start + EVENTS_PER_GROUP]
             replaced = events_at(log.events, self._replaced[events])
@@ -157,10 +174,7 @@ class FeatureRows:
         """
         log, timeline = self._log, self._timeline
         versions, ids = (log.item_versions, log.item_ids) if key == ITEM else (log.user_versions, log.user_ids)
-        owners, moments = (log.events.items, timeline.visible) if key == ITEM else (log.users, log.moments)
-        first_event = np.full(len(ids), timeline.stamp(timeline.test) - 1)
-        np.minimum.at(first_event, owners, moments)
-        in_train = np.bincount(owners[timeline.known(timeline.train)], minlength=len(ids)) > 0
+        first_event, in_train = timeline.first_moments(key), timeline.is_in_train(key)
 
         def rows(table: pa.Table, stamps: Times, listed: Mask, hidden: Mask) -> pa.Table:
             columns = {name: table[name] for name in versions.first.column_names if name not in (key, KNOWN_FROM)}

@@ -5,11 +5,17 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow.dataset as ds
+
+from shortlist.arrays import SECOND
 from shortlist.attributes import Schema
+from shortlist.clock import now
 from shortlist.columns import EVENTS, ITEM_HISTORY, ITEMS, RECORDED, USER_HISTORY, USERS
 from shortlist.config import Config
 from shortlist.errors import InputError, StoreError
@@ -18,8 +24,11 @@ from shortlist.feature_repo.custom.project import is_in_workspace
 from shortlist.feature_repo.erasure import discard
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.repository import write_feature_repo
+from shortlist.io.events import event_schema
 from shortlist.io.names import listing
+from shortlist.io.output import write_table
 from shortlist.pipelines.examples import source_of
+from shortlist.pipelines.prepare.context_fields import fit_context
 from shortlist.pipelines.prepare.custom_rows import copy_custom_views
 from shortlist.pipelines.prepare.feature_rows import FeatureRows
 from shortlist.pipelines.prepare.request_record import record_requests
@@ -32,7 +41,7 @@ from shortlist.pipelines.prepare.sources import (
 )
 from shortlist.pipelines.prepare.vocabulary import fit_schema, unlisted_items
 from shortlist.pipelines.split.folds import Split
-from shortlist.pipelines.split.log import load_log
+from shortlist.pipelines.split.log import Log, load_log
 from shortlist.plugins import pin, write_copies
 from shortlist.progress import say
 from shortlist.ranking.features.fields import FieldFeatures
@@ -40,7 +49,8 @@ from shortlist.ranking.matrix import group_class
 from shortlist.recall.registry import check_recall
 from shortlist.release import Basis, Release
 from shortlist.rules.variety import Variety
-from shortlist.workspace import TRAIN_LOCK, Workspace
+from shortlist.serving.served_lists import ServedLists
+from shortlist.workspace import TRAIN_LOCK, WRITE_LOCK, Workspace
 
 
 class Prepared(NamedTuple):
@@ -92,6 +102,9 @@ def prepare(workspace: Workspace, config: Config) -> Prepared:
             "`ranker.features` lacks. Add it there, or use another recipe than classic."
         )
     journal = Journal(workspace)
+    if config.serving.count_served and workspace.served_lists_file.exists():
+        with workspace.lock(WRITE_LOCK):
+            ServedLists(workspace).hand_over(journal, until=now())
     position = journal.position()
     digest = sources_digest(workspace, config, f"{journal.epoch_at(position)}:{position}")
     write_feature_repo(workspace.root)
@@ -118,9 +131,10 @@ def prepare_again(workspace: Workspace, old: Release, config: Config) -> Prepare
 
     def copy_log(folder: Path) -> None:
         folder.mkdir()
-        for name in (EVENTS, RECORDED, ITEMS, USERS):
-            shutil.copyfile(old.log / name, folder / name)
-        for path in filter(Path.exists, (old.log / ITEM_HISTORY, old.log / USER_HISTORY)):
+        for name in (EVENTS, RECORDED):  # format 1 lacks some columns, which come out empty
+            schema = event_schema(config.events)
+            write_table(ds.dataset(old.log / name, schema).to_batches(), schema, folder / name)
+        for path in filter(Path.exists, (old.log / name for name in (ITEMS, USERS, ITEM_HISTORY, USER_HISTORY))):
             shutil.copyfile(path, folder / path.name)
         write_changes(journal, position, folder)
 
@@ -143,10 +157,11 @@ def _prepare_new(
         timeline = prepared.split.timeline
         if prepared.schema.items.listed_only and (unlisted := unlisted_items(timeline.log)):
             say(f"  The item table lacks {listing(unlisted, most=5)}, so no list offers that. See `items.complete`.")
-        if per_item := [field.name for field in prepared.schema.context if field.per_item]:
+        per_item = [field.name for field in prepared.schema.context if field.per_item]
+        if per_item and not prepared.schema.impressions:
             say(
-                f"  {listing(per_item)}: the log has this only for the items that were taken, so it is kept, but the "
-                "ranker cannot learn from it. If it describes the whole request, set `events.per_item`."
+                f"  {listing(per_item)}: this describes one item in a request, which only impressions can teach. It is "
+                "kept, but not learnt from. If it describes the whole request, set `events.per_item`."
             )
         prepared.rows.write("train")
         prepared.rows.write_index()
@@ -158,7 +173,7 @@ def _prepare_new(
             journal_position=position,
             journal_epoch=journal.epoch_at(position),
             events=len(timeline.log),
-            last_stamp=timeline.stamp(timeline.test),
+            last_stamp=timeline.end,
             clock=timeline.clock,
             resolution=export_resolution(release.log),
             counts_every_event=False,
@@ -170,9 +185,27 @@ def _prepare_new(
     return prepared
 
 
+def _log_of(release: Release, config: Config) -> Log:
+    """With its impressions, if they can be learnt from. If not, it says why."""
+    can_learn = source_of(config).has_reranker and config.split.uses_request_time
+    log = load_log(release.log, config)
+    if (impressions := log.impressions) is None:
+        return log
+    lists, shown, taken = len(impressions.moments), len(impressions.shown), np.count_nonzero(impressions.worth)
+    say(f"  {lists:,} lists hold {shown:,} impressions, of which {taken:,} were taken.")
+    if (impressions.rows.is_shown & ~impressions.rows.is_labelled).any():
+        say(f"  A list counts once its window of {impressions.window / SECOND:,.0f} seconds has closed.")
+    if not can_learn:
+        say("  Impressions are not learnt from under leave-one-out, or with the classic recipe.")
+    elif not impressions.are_enough:
+        say("  That is too few to learn from. It takes some 60 that were taken and 60 that were not, over time.")
+    return log if can_learn and impressions.are_enough else replace(log, impressions=None)
+
+
 def _load(release: Release, config: Config, pinned: Pinned) -> Prepared:
-    split = source_of(config).split(load_log(release.log, config), config)
+    split = source_of(config).split(_log_of(release, config), config)
     schema = fit_schema(split.timeline, config)
+    schema.context = fit_context(split.timeline, config.events)
     if pinned.views:
         schema.views = copy_custom_views(release, config, split, pinned)
         schema.are_views_in_workspace = is_in_workspace(Workspace.of(release).root, config.features)

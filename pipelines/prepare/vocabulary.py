@@ -1,6 +1,5 @@
 """Fixes a release's vocabulary from the rows that training may know, and encodes whole tables with it."""
 
-import json
 from collections import Counter
 
 import numpy as np
@@ -11,13 +10,13 @@ from shortlist.arrays import Array, Codes, Mask
 from shortlist.attributes import Attributes, Schema, padded, words_of
 from shortlist.columns import ITEM, KNOWN_FROM, TITLE, USER
 from shortlist.config import Config
-from shortlist.config.inputs import AttributesConfig, EventsConfig
-from shortlist.errors import InputError
+from shortlist.config.inputs import AttributesConfig
 from shortlist.fields import MOST_CATEGORIES, MOST_ENTRIES, Field
+from shortlist.impressions import ImpressionSchema
 from shortlist.io.cells import cell_text, map_cells
-from shortlist.io.names import quoted, slugs
-from shortlist.io.numbers import number_column
-from shortlist.pipelines.ingest.context import describes_an_item, kind_of
+from shortlist.io.names import slugs
+from shortlist.pipelines.prepare.positions import fit_examinations
+from shortlist.pipelines.split.impressions import TRAIN, Impressions
 from shortlist.pipelines.split.log import Log, codes_in
 from shortlist.pipelines.split.timeline import Timeline
 
@@ -28,7 +27,7 @@ UNLISTED_SHARE = 0.01  # of the ids in the log: an item table that lacks no more
 
 def fit_schema(timeline: Timeline, config: Config) -> Schema:
     log, train = timeline.log, timeline.train
-    known_users, settings = timeline.ends(train) > log.offsets[:-1], config.items or AttributesConfig()
+    known_users, settings = timeline.is_in_train(USER), config.items or AttributesConfig()
     for_filters = [slugs(settings.attributes)[name] for name in settings.filter_only]
     items = _fit(
         timeline.profiles(log.item_versions, train), ITEM, log.item_ids, timeline.item_periods() <= train, for_filters
@@ -37,9 +36,16 @@ def fit_schema(timeline: Timeline, config: Config) -> Schema:
     return Schema(
         items=items.model_copy(update={"genre_column": genres, "listed_only": _is_complete(log, settings)}),
         users=_fit(timeline.profiles(log.user_versions, train), USER, log.user_ids, known_users, []),
-        context=fit_context(timeline, config.events),
         has_request_times=timeline.by_time,
+        impressions=log.impressions and _fit_impressions(log.impressions),
     )
+
+
+def _fit_impressions(impressions: Impressions) -> ImpressionSchema:
+    in_train = impressions.parts == TRAIN
+    rows = impressions.rows.take(impressions.shown[in_train])
+    examinations = fit_examinations(rows.items, rows.positions, impressions.worth[in_train] > 0)
+    return ImpressionSchema(window=impressions.window, examinations=examinations)
 
 
 def unlisted_items(log: Log) -> list[str]:
@@ -69,13 +75,13 @@ def _fit(table: pa.Table, key: str, ids: pa.Array, known: Mask, filter_only: lis
         elif pa.types.is_string(column.type):
             attributes.categories[name] = _commonest(column)
         else:
-            attributes.numbers[name] = _bucket_edges(np.array(column.drop_null()))
+            attributes.numbers[name] = bucket_edges(np.array(column.drop_null()))
     if TITLE in table.column_names and not ({*attributes.multi_valued, *attributes.categories} - {*filter_only}):
         attributes.title_words = _telling_words(table[TITLE].drop_null().to_pylist())
     return attributes
 
 
-def _bucket_edges(numbers: Array) -> list[float]:
+def bucket_edges(numbers: Array) -> list[float]:
     edges = np.quantile(numbers, np.arange(1, BUCKETS) / BUCKETS, method="higher") if len(numbers) else np.empty(0)
     return list(np.unique(edges[np.isfinite(edges)]).tolist())
 
@@ -89,26 +95,6 @@ def with_vocabulary(field: Field, cells: pa.Array | pa.ChunkedArray) -> Field:
     words, most = (cells, MOST_CATEGORIES) if field.kind == "category" else (pc.list_flatten(cells), MOST_ENTRIES)
     folded = map_cells(words, lambda word: (cell_text(word) or "").casefold() or None, pa.string())
     return field.model_copy(update={"values": _commonest(folded)[:most]})
-
-
-def fit_context(timeline: Timeline, config: EventsConfig) -> list[Field]:
-    if (contexts := timeline.log.contexts) is None:
-        return []
-    log, fields = timeline.log, []
-    in_train, distinct = timeline.known(timeline.train), list(map(json.loads, contexts.dictionary.to_pylist()))
-    for name, key in slugs(config.context).items():
-        cells = (
-            pa.array([context.get(key) for context in distinct], pa.string()).take(contexts.indices).filter(in_train)
-        )
-        if cells.null_count == len(cells):
-            raise InputError(f"No event in train has a value for {quoted(name)}. Take it out of `events.context`.")
-        field = with_vocabulary(Field(name=key, kind=kind_of(name, cells)), cells)
-        events = log.users[in_train], log.real_times[in_train], log.events.items[in_train]
-        per_item = describes_an_item(cells, field.kind, *events) if config.per_item is None else name in config.per_item
-        edges = _bucket_edges(np.array(number_column(cells).drop_null())) if field.kind == "number" else []
-        meaning = f"The {'candidate' if per_item else 'request'}'s `{name}`, as the caller gave it."
-        fields.append(field.model_copy(update={"per_item": per_item, "edges": edges, "meaning": meaning}))
-    return fields
 
 
 def _telling_words(titles: list[str]) -> list[str]:

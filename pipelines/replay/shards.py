@@ -1,24 +1,25 @@
 """Replays past requests as serving would have met them: features from Feast as of each moment, then the real funnel."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import Array, Codes, Times
+from shortlist.arrays import Array, Codes, Floats, Times
 from shortlist.catalogue import Catalogue
 from shortlist.config import Config
 from shortlist.feature_repo.retrieval import Retrieval, add_custom_rows
 from shortlist.feature_repo.store import Store
-from shortlist.feature_repo.stores.values import Columns
+from shortlist.feature_repo.views.impressions import item_impressions
 from shortlist.feature_repo.views.item_trend import item_trend
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE
-from shortlist.fields import CustomView, ItemRows
+from shortlist.fields import CustomView, Field
 from shortlist.funnel import AT_ONCE, make_query
 from shortlist.pipelines.split.log import Log
-from shortlist.pipelines.split.requests import Requests
+from shortlist.pipelines.split.requests import Requests, ShownLists
 from shortlist.query import Query, User
 from shortlist.release import Release
 from shortlist.request import Request
@@ -27,13 +28,14 @@ USUAL_SHARD, LARGEST_SHARD = 20_000, 50_000  # requests
 EVENTS_PER_REQUEST = 500
 USUAL_REQUEST = Request()
 
-Arrival = tuple[Codes, Columns, Times]  # some items, their new rows of a custom view, and the stamps of those
+Changes = dict[int, Callable[[], None]]  # by a request's place: what brings the catalogue up to it, in one view
 
 
 class Replayed(NamedTuple):
     number: int  # within the fold
     query: Query
     labels: Codes  # with repeats, an item can come twice
+    rows: slice  # of its labels, among the shard's
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,11 @@ class Shard:
     first: int
     requests: Requests
     user_ids: list[str]
-    contexts: list[dict[str, str]]
+    contexts: list[dict[str, Any]]
     lead: int  # see `Log.lead`
     label_offsets: Array
     label_items: Codes
+    outcomes: tuple[Floats, Codes] | None  # of shown lists: the worth and the position of each item
 
     def replay(self) -> Iterator[Replayed]:
         """One request after the other. Each query holds only until the next is asked for."""
@@ -56,44 +59,52 @@ class Shard:
 
     def batches(self) -> Iterator[list[Replayed]]:
         """Requests between which no item changes. Like a server, it loads all items once and then follows changes."""
-        retrieval, requests = Retrieval(Store(self.release)), self.requests
-        first, last = int(requests.item_moments[0]), int(requests.item_moments[-1])
+        retrieval, requests = _retrieval_of(self.release), self.requests
         catalogue = retrieval.empty_catalogue()
-        retrieval.load_items(catalogue, moment=first)
-        changed, stamps = retrieval.changes(item_trend.name, first, last)
-        trend_codes, trend = catalogue.codes_of(changed), retrieval.trend(changed, stamps)
-        due_trend = _arriving(stamps, requests.item_moments)
-        changed, stamps = retrieval.changes(ITEM_PROFILE, first, last)
-        profile_codes = catalogue.codes_of(changed)
-        profiles = retrieval.profiles(ITEM_PROFILE, changed, stamps)
-        due_profiles = _arriving(stamps, requests.item_moments)
-        custom = [self._follow(retrieval, catalogue, view) for view in retrieval.schema.item_views]
+        retrieval.load_items(catalogue, moment=int(requests.item_moments[0]))
+        changes = [
+            *self._changes(retrieval, catalogue),
+            *(self._follow(retrieval, catalogue, view) for view in retrieval.schema.item_views),
+        ]
         fields = retrieval.schema.context
-        replayed = [field.name for field in fields if not field.per_item]  # the others would tell the label
         batch: list[Replayed] = []
         for at, user in enumerate(self._users(retrieval)):
-            arrivals = [(stored, *due[at]) for stored, due in custom if at in due]
-            if batch and (due_profiles[at] or due_trend[at] or arrivals or len(batch) == AT_ONCE):
+            due = [changes_of_view[at] for changes_of_view in changes if at in changes_of_view]
+            if batch and (due or len(batch) == AT_ONCE):
                 yield batch
                 batch = []
-            if rows := due_profiles[at]:
-                catalogue.set_profiles(profile_codes[rows], profiles[rows])
-            if rows := due_trend[at]:
-                catalogue.set_trend(trend_codes[rows], trend.take(rows))
-            for stored, codes, columns, since in arrivals:
-                stored.put(codes, columns, since)
+            for apply in due:
+                apply()
             # Not checked, as a caller's is: all of it comes from the log.
-            context = {name: self.contexts[at].get(name) for name in replayed}
+            context = {field.name: self._context(at, field) for field in fields if self.outcomes or not field.per_item}
             asked = {"user_id": self.user_ids[at], "timestamp": requests.times.item(at), "context": context}
             query = make_query(self.config, USUAL_REQUEST.model_copy(update=asked), user, catalogue, None, None, fields)
             query.real_time = requests.real_times.item(at)
-            labels = self.label_items[self.label_offsets[at] : self.label_offsets[at + 1]]
-            batch.append(Replayed(self.first + at, query, labels))
+            rows = slice(*self.label_offsets[at : at + 2].tolist())
+            batch.append(Replayed(self.first + at, query, self.label_items[rows], rows))
         yield batch
 
-    def _follow(
-        self, retrieval: Retrieval, catalogue: Catalogue, view: CustomView
-    ) -> tuple[ItemRows, dict[int, Arrival]]:
+    def _context(self, at: int, field: Field) -> Any:
+        """Only a shown list has values for the items that were not taken. Elsewhere they would tell the label."""
+        entry = self.contexts[at].get(field.name)
+        return min(entry.values()) if isinstance(entry, dict) and not field.per_item else entry
+
+    def _changes(self, retrieval: Retrieval, catalogue: Catalogue) -> Iterator[Changes]:
+        """Those of each built-in view that moves between two fits."""
+        moments = self.requests.item_moments
+
+        def follow(view: str, read: Callable[[list[str], Times], Any], put: Callable[[Codes, Any], None]) -> Changes:
+            changed, stamps = retrieval.changes(view, int(moments[0]), int(moments[-1]))
+            codes, found = catalogue.codes_of(changed), read(changed, stamps)
+            take = found.__getitem__ if isinstance(found, list) else found.take
+            return {at: partial(put, codes[rows], take(rows)) for at, rows in _arriving(stamps, moments)}
+
+        yield follow(ITEM_PROFILE, partial(retrieval.profiles, ITEM_PROFILE), catalogue.set_profiles)
+        yield follow(item_trend.name, retrieval.trend, catalogue.set_trend)
+        if catalogue.impressions:
+            yield follow(item_impressions.name, retrieval.counts, catalogue.set_impressions)
+
+    def _follow(self, retrieval: Retrieval, catalogue: Catalogue, view: CustomView) -> Changes:
         """Loads a custom view as of the first request, and says which rows have come to hold by each later one."""
         times, stored = np.maximum.accumulate(self._custom_moments), catalogue.views[view.name]
         stored.put(
@@ -101,10 +112,9 @@ class Shard:
         )
         changed, stamps = retrieval.changes(view.name, int(times[0]), int(times[-1]))
         codes, (columns, _) = catalogue.codes_of(changed), retrieval.custom(view, changed, stamps)
-        return stored, {
-            at: (codes[rows], {name: column[rows] for name, column in columns.items()}, stamps[rows])
-            for at, rows in enumerate(_arriving(stamps, times))
-            if rows
+        return {
+            at: partial(stored.put, codes[rows], {name: column[rows] for name, column in columns.items()}, stamps[rows])
+            for at, rows in _arriving(stamps, times)
         }
 
     @property
@@ -123,10 +133,16 @@ class Shard:
         return users
 
 
-def _arriving(stamps: Times, moments: Times) -> list[slice | None]:
-    """For each moment, the rows that have come to hold since the one before, if any."""
+@lru_cache(maxsize=1)
+def _retrieval_of(release: Release) -> Retrieval:
+    """Opening Feast takes longer than a small shard does."""
+    return Retrieval(Store(release))
+
+
+def _arriving(stamps: Times, moments: Times) -> list[tuple[int, slice]]:
+    """The place of each moment by which rows have come to hold since the one before, and those rows."""
     ends = np.searchsorted(stamps, moments, side="right").tolist()
-    return [slice(start, end) if start < end else None for start, end in pairwise([0, *ends])]
+    return [(at, slice(start, end)) for at, (start, end) in enumerate(pairwise([0, *ends])) if start < end]
 
 
 def shards_of(release: Release, config: Config, log: Log, requests: Requests, workers: int) -> list[Shard]:
@@ -137,6 +153,11 @@ def shards_of(release: Release, config: Config, log: Log, requests: Requests, wo
     shards = []
     for start, end in pairwise(np.linspace(0, len(requests), count + 1).astype(int).tolist()):
         some = requests.take(slice(start, end))
-        asked = log.user_ids.take(some.users).to_pylist(), log.context_at(some.label_starts), log.lead
-        shards.append(Shard(release, config, start, some, *asked, *some.labels(log)))
+        asked, outcomes = (log.user_ids.take(some.users).to_pylist(), some.contexts(log), log.lead), None
+        if isinstance(some, ShownLists) and (impressions := log.impressions):
+            outcomes = (
+                impressions.worth[some.impressions],
+                impressions.rows.positions[impressions.shown[some.impressions]],
+            )
+        shards.append(Shard(release, config, start, some, *asked, *some.labels(log), outcomes))
     return shards

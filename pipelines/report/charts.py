@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from shortlist.pipelines.report.drawing import Bar, bars, curves
+from shortlist.pipelines.report.drawing import Bar, against_diagonal, bars, by_position, curves
 from shortlist.pipelines.report.wording import KINDS, LISTS, slice_name
-from shortlist.report import FunnelShares, ListName, Metrics, Report, Slice
+from shortlist.report import FunnelShares, ListName, Metrics, Report, RerankerMetrics, Slice
 
 MAIN, SECOND = "#1f5fbf", "#e39b2d"
 COLOURS = {"popularity": "#aab3bf", "most_bought": "#6b7685", "recall": SECOND, "ranker": "#86aee8", "served": MAIN}
@@ -28,7 +28,21 @@ def charts(report: Report) -> dict[str, Markup]:
         "by_item": _slices(report.by_item_events, "Cold: an item new to the models"),
         "coverage": _by_list(headline, "coverage", ".1%"),
         "diversity": _by_list(headline, "diversity", ".3f"),
+    } | (_of_impressions(report.reranker) if report.reranker and report.reranker.are_shown else {})
+
+
+def _of_impressions(metrics: RerankerMetrics) -> dict[str, Markup]:
+    found = {
+        "calibration": against_diagonal([(one.predicted, one.observed) for one in metrics.calibration], MAIN),
+        "reranker_gain": _shares(metrics.gain, TOP_FEATURES),
     }
+    if effects := metrics.positions:
+        lines = {
+            SECOND: [one.click_rate / effects[0].click_rate for one in effects],
+            MAIN: [one.odds_ratio / effects[0].odds_ratio for one in effects],
+        }
+        found["positions"] = by_position([one.position for one in effects], lines)
+    return found
 
 
 def _ndcg(metrics: Metrics) -> Markup:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 from matplotlib import style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
@@ -19,6 +20,7 @@ INK, MUTED, RULE = "#1c2430", "#5a6575", "#dde2e8"
 WIDTH = 300  # in points, like every length here
 BAR, BAR_GAP, LABEL, GROUP_GAP, VALUE_ROOM = 10, 2, 14, 7, 44
 LONGEST_LABEL = 52
+DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "linestyle": (0, (3, 3))}
 
 STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays text
@@ -68,17 +70,42 @@ def bars(groups: Sequence[tuple[str, Sequence[Bar]]], form: str = ".3f", full: f
 def curves(lines: Mapping[str, Sequence[float]], colours: Mapping[str, str], kept: int) -> Markup:
     """Values by round, with a mark at the last round that was kept."""
     with _drawing(190) as figure:
-        axes = figure.add_axes((0.15, 0.18, 0.82, 0.79), xlabel="trees")
+        axes = _axes(figure, xlabel="trees")
         for name, values in lines.items():
             axes.plot(range(1, len(values) + 1), values, color=colours[name], marker="o" if len(values) < 2 else "")
-        axes.axvline(kept, color=MUTED, linewidth=0.8, linestyle=(0, (3, 3)))
-        axes.spines[["top", "right", "left"]].set_visible(False)
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-        axes.yaxis.set_major_locator(MaxNLocator(4))
-        axes.ticklabel_format(useOffset=False)
-        axes.tick_params(length=0, labelsize=9)
-        axes.grid(axis="y")
+        axes.axvline(kept, **DASHED)
         return _svg(figure)
+
+
+def by_position(positions: Sequence[int], lines: Mapping[str, Sequence[float]]) -> Markup:
+    """`lines` are by colour."""
+    with _drawing(190) as figure:
+        axes = _axes(figure, xlabel="position")
+        for colour, values in lines.items():
+            axes.plot(positions, values, color=colour, marker="o", markersize=3)
+        axes.set_ylim(bottom=0)
+        return _svg(figure)
+
+
+def against_diagonal(points: Sequence[tuple[float, float]], colour: str) -> Markup:
+    """Predicted shares against observed ones."""
+    with _drawing(220) as figure:
+        axes, end = _axes(figure, xlabel="predicted", ylabel="observed"), max(map(max, points))
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.plot([0, end], [0, end], **DASHED)
+        axes.plot(*zip(*points, strict=True), color=colour, marker="o", markersize=4)
+        return _svg(figure)
+
+
+def _axes(figure: Figure, **labels: Any) -> Axes:
+    axes = figure.add_axes((0.17, 0.18, 0.8, 0.79), **labels)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.ticklabel_format(useOffset=False)
+    axes.tick_params(length=0, labelsize=9)
+    axes.grid(axis="y")
+    return axes
 
 
 @contextmanager

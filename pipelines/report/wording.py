@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from shortlist.metrics import Finding
-from shortlist.report import ListName, Metrics, Report, Slice
+from shortlist.report import ListName, Metrics, OrderMetrics, Report, RerankerMetrics, Slice
 
 KINDS = {"next_click": "The next click", "return_visit": "A return visit", "new_user": "A new user's first click"}
 LISTS = {
@@ -14,6 +14,12 @@ LISTS = {
     "served": "Served",
 }
 BASELINES = {"popularity": "popular items", "most_bought": "each user's most bought", "recall": "recall alone"}
+ORDERERS = {
+    "order_shown": "The order shown",
+    "item_rate": "Each item's click rate",
+    "popularity": "Popularity",
+    "score": "Shortlist",
+}
 FEW_REQUESTS = 200
 
 
@@ -66,6 +72,44 @@ def cautions(report: Report) -> list[str]:
         if "most_bought" in metrics.served_over and margin(metrics, "most_bought").finding == "worse":
             notes.append(f"For {KINDS[kind].lower()}, each user's most bought items do better than the served lists.")
     return notes
+
+
+def given_lists(metrics: RerankerMetrics) -> str:
+    """What the reranker was tested on."""
+    if not metrics.are_shown:
+        return f"{metrics.lists:,} requests, each with the items that the user took among random ones"
+    return f"the last {metrics.lists:,} lists that were shown, with {metrics.items:,} impressions"
+
+
+def use_of_reranker(report: Report) -> list[str]:
+    decisions, metrics = report.decisions, report.reranker
+    if not metrics:
+        return []
+    if not metrics.are_shown:
+        return {
+            "reranker": [
+                "On valid, `score` did better without the ranker, so its scores are not those of `recommend`."
+            ],
+            "popularity": ["On valid, nothing ordered random items better than popularity, so `score` goes by that."],
+        }.get(decisions.scoring, [])
+    notes = [
+        f"On valid, impressions helped `recommend`, so they have a share of {decisions.blend:.0%} in its order. The "
+        "figures for the top 10 leave that out, since a past click can only fall on what was shown then."
+        if decisions.blend
+        else "On valid, impressions did not clearly help `recommend`, so they do not change its order."
+    ]
+    if decisions.scoring != "reranker":
+        notes.append("The ranker ordered the valid lists better, so impressions give `score` only its probabilities.")
+    if metrics.items < 2 * metrics.lists:
+        notes.append(
+            "Most lists have one item, so GAUC compares a user's impressions of different times. That counts against a "
+            "model that follows the user's latest clicks. Go by AUC and log loss."
+        )
+    return notes
+
+
+def cells(metrics: OrderMetrics) -> list[str]:
+    return ["n/a" if value is None else f"{value:.4f}" for value in metrics.model_dump().values()]
 
 
 def dropped_routes(report: Report) -> str:

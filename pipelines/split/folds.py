@@ -1,5 +1,6 @@
 """Folds of (periods to fit on, requests to replay). No later stage asks which kind of split it is in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -7,7 +8,14 @@ import numpy as np
 
 from shortlist.config import Config
 from shortlist.errors import InputError
-from shortlist.pipelines.split.requests import Requests, fair_sample, last_of_each_user, next_clicks, return_visits
+from shortlist.pipelines.split.requests import (
+    Requests,
+    ShownLists,
+    fair_sample,
+    last_of_each_user,
+    next_clicks,
+    return_visits,
+)
 from shortlist.pipelines.split.timeline import Timeline
 
 RETURN_VISIT_SHARE = 0.3  # of the requests, at most
@@ -15,6 +23,8 @@ RETURN_VISITS_PER_WINDOW, RETURN_VISITS_PER_HELD_OUT_PART = 4, 2
 HORIZON = 1 / 8  # of train: as many events as the test part has by default
 COLD_SHARE = 0.03
 EVERY = 10**9
+UNFITTED = -1  # as the period of a fold that comes before the first fit
+LEAST_COST = 3  # a list takes as long to replay as so many impressions, however short it is
 TEST_BUDGET = 3  # times `replay.held_out_requests`
 
 
@@ -32,6 +42,7 @@ class Split:
     valid: Fold
     test: Fold
     refit: Fold | None  # rows from the test period, which the ranker learns from once it is judged
+    shown: Sequence[Fold] = ()  # lists that were shown, one fold for each fit
 
     def __post_init__(self) -> None:
         if not (self.examples and len(self.valid.requests) and len(self.test.requests)):
@@ -44,7 +55,7 @@ class Split:
 
     @property
     def folds(self) -> list[Fold]:
-        return [*self.examples, self.stopping, self.valid, self.test, *filter(None, [self.refit])]
+        return [*self.examples, self.stopping, self.valid, self.test, *filter(None, [self.refit]), *self.shown]
 
 
 def fold_of(timeline: Timeline, config: Config, period: int, fitted: int, budget: int, is_test: bool = False) -> Fold:
@@ -73,6 +84,20 @@ def held_out_folds(timeline: Timeline, config: Config, fitted_for_test: int) -> 
         fold_of(timeline, config, timeline.valid, timeline.train, budget),
         fold_of(timeline, config, timeline.test, fitted_for_test, TEST_BUDGET * budget, is_test=True),
     )
+
+
+def shown_folds(timeline: Timeline, config: Config, last_fitted: int) -> list[Fold]:
+    """A sample of the shown lists, each with the latest fit that came before it."""
+    if (impressions := timeline.log.impressions) is None:
+        return []
+    order = np.random.default_rng(config.seed).permutation(len(impressions.moments))
+    costs = np.cumsum(np.diff(impressions.offsets)[order].clip(LEAST_COST))
+    lists = np.sort(order[costs <= config.replay.impressions])
+    starts, ends, moments = impressions.offsets[lists], impressions.offsets[lists + 1], impressions.moments[lists]
+    users, times = impressions.rows.users[impressions.shown[starts]], timeline.clock.reading(moments)
+    requests = ShownLists(users, moments, moments, moments, times, moments, starts, ends, np.zeros(len(lists), bool))
+    fitted = np.searchsorted([timeline.stamp(period) for period in range(last_fitted + 1)], moments, side="right") - 1
+    return [Fold(period, requests.take(fitted == period), config.seed) for period in np.unique(fitted).tolist()]
 
 
 def _requests_by_time(

@@ -1,7 +1,7 @@
 """The whole log in arrays, sorted by user and time."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from shortlist.arrays import Array, Codes, Mask, Times, offsets_of
+from shortlist.arrays import MINUTE, Array, Codes, Mask, Times, offsets_of, search_runs
 from shortlist.columns import (
     CONTEXT,
     EVENT_TYPE,
@@ -21,9 +21,11 @@ from shortlist.columns import (
     ITEM_HISTORY,
     ITEMS,
     KNOWN_FROM,
+    POSITION,
     QUANTITY,
     RATING,
     RECORDED,
+    REQUEST_ID,
     TIME,
     USER,
     USER_CHANGES,
@@ -31,11 +33,13 @@ from shortlist.columns import (
     USERS,
 )
 from shortlist.config import Config
+from shortlist.config.inputs import EventsConfig
 from shortlist.feature_repo.copies import resolution_of
 from shortlist.feature_repo.stores.backend import digest
 from shortlist.feature_repo.views.user_history import event_arrays
-from shortlist.io.events import without_impressions
+from shortlist.io.event_types import impressions, labelled, served, shown, without_impressions
 from shortlist.pipelines.compute.memory import Need
+from shortlist.pipelines.split.impressions import NONE, Impressions, Rows, gather_impressions
 from shortlist.pipelines.split.versions import Delays, Versions
 from shortlist.query import History, event_order
 
@@ -55,6 +59,7 @@ class Log:
     user_versions: Versions
     repeats: bool
     ties_together: bool
+    impressions: Impressions | None = None  # where there are enough to learn from
 
     def __len__(self) -> int:
         return len(self.users)
@@ -85,13 +90,8 @@ class Log:
         return offsets_of(self.is_label)
 
     def position(self, users: Array, moments: Times | int) -> Array:
-        """The end of what each user had done before the moment, by a binary search over all of them at once."""
-        low, high = self.offsets[users], self.offsets[users + 1]
-        while (open_ := low < high).any():
-            middle = (low + high) // 2
-            earlier = self.moments[middle.clip(max=len(self) - 1)] < moments
-            low, high = np.where(open_ & earlier, middle + 1, low), np.where(open_ & ~earlier, middle, high)
-        return np.asarray(low)
+        """The end of what each user had done before the moment."""
+        return search_runs(self.moments, self.offsets[users], self.offsets[users + 1], moments)
 
     @cached_property
     def lead(self) -> int:
@@ -114,22 +114,28 @@ class Log:
 
     def with_item_order(self, ids: pa.Array) -> "Log":
         """Under another item index. Every step keeps its positions."""
-        events, contexts = self.events._replace(items=codes_in(ids, self.item_ids)[self.events.items]), self.contexts
+        codes, contexts = codes_in(ids, self.item_ids), self.contexts
+        events, impressions = (
+            self.events._replace(items=codes[self.events.items]),
+            self.impressions and self.impressions.with_codes(codes),
+        )
         if self.ties_together:
             sizes, order = np.diff(self.step_starts), np.arange(len(self))
             tied = order[np.repeat(sizes > 1, sizes)]
             order[tied] = tied[event_order(self.users[tied], events.take(tied), ties_together=True)]
             events, contexts = events.take(order), contexts and contexts.take(order)
-        return replace(self, item_ids=ids, events=events, contexts=contexts)
+        return replace(self, item_ids=ids, events=events, contexts=contexts, impressions=impressions)
 
 
 def load_log(folder: Path, config: Config) -> Log:
     files = [pq.ParquetFile(folder / name) for name in (EVENTS, RECORDED)]
 
-    def batches(*columns: str) -> Iterator[pa.Table]:
+    def all_rows(*columns: str) -> Iterator[pa.Table]:
         for file in files:
-            for batch in file.iter_batches(4_000_000, columns=[*columns, EVENT_TYPE]):
-                yield without_impressions(pa.table(batch), config.events)
+            yield from map(pa.table, file.iter_batches(4_000_000, columns=[*columns, EVENT_TYPE]))
+
+    def batches(*columns: str) -> Iterator[pa.Table]:
+        return (without_impressions(table, config.events) for table in all_rows(*columns))
 
     need = Need.of_training(sum(file.metadata.num_rows for file in files), pq.read_metadata(folder / ITEMS).num_rows)
     need.workers_that_fit(config.compute)  # refuses a log that is too large, before loading it
@@ -138,8 +144,11 @@ def load_log(folder: Path, config: Config) -> Log:
     moments = times if together else _nudged(times)
     item_versions, user_versions = load_versions(folder, folder, delays_of(times, moments))
     del times
-    item_ids = pa.concat_arrays([pa.array([""]), _in_hash_order([*map(_distinct, batches(ITEM)), item_versions.ids])])
-    user_ids = _in_hash_order([*map(_distinct, batches(USER)), user_versions.ids])
+    with_impressions = any(shown(table, config.events).any() for table in all_rows())
+    named = all_rows if with_impressions else batches
+    item_ids = pa.concat_arrays([pa.array([""]), _in_hash_order([*map(_distinct, named(ITEM)), item_versions.ids])])
+    user_ids = _in_hash_order([*map(_distinct, named(USER)), user_versions.ids])
+    gathered = _load_impressions(all_rows, user_ids, item_ids, config.events) if with_impressions else None
     users, parts = [], []
     for table in batches(USER, ITEM, TIME, RATING, QUANTITY):
         users.append(codes_in(user_ids, table[USER]))
@@ -148,13 +157,38 @@ def load_log(folder: Path, config: Config) -> Log:
     del users, parts
     order = np.lexsort((moments, owners))
     events, contexts = events.take(order), None
-    if config.events.context:
-        texts = pa.chunked_array([table[CONTEXT].combine_chunks() for table in batches(CONTEXT)], pa.string())
-        contexts = texts.fill_null("{}").dictionary_encode().combine_chunks().take(order)
+    if gathered and gathered.contexts:
+        is_event = np.concatenate([~impressions(table, config.events) for table in all_rows()])
+        contexts = gathered.contexts.filter(is_event).dictionary_decode().dictionary_encode().take(order)
+    elif config.events.context:
+        contexts = _contexts(batches(CONTEXT)).take(order)
     moments = moments[order]
     timing = moments, moments if together else events.times
-    tables = item_versions, user_versions
-    return Log(user_ids, item_ids, owners[order], events, *timing, contexts, *tables, config.events.repeats, together)
+    tables, repeats = (item_versions, user_versions), config.events.repeats
+    return Log(user_ids, item_ids, owners[order], events, *timing, contexts, *tables, repeats, together, gathered)
+
+
+def _load_impressions(
+    all_rows: Callable[..., Iterator[pa.Table]], user_ids: pa.Array, item_ids: pa.Array, config: EventsConfig
+) -> Impressions:
+    parts, request_ids = [], []
+    for table in all_rows(USER, ITEM, TIME, RATING, QUANTITY, REQUEST_ID, POSITION):
+        request_ids.append(table[REQUEST_ID].combine_chunks())
+        positions = np.array(table[POSITION].fill_null(0))
+        items, times, weights, _ = event_arrays(table, codes_in(item_ids, table[ITEM]), config)
+        kinds = shown(table, config), labelled(table, config), served(table)
+        parts.append((codes_in(user_ids, table[USER]), items, times, positions, weights, *kinds))
+    ids = pa.chunked_array(request_ids, pa.string())
+    requests = np.array(pc.index_in(ids, pc.unique(ids).drop_null().sort()).fill_null(NONE), np.int32)
+    columns = list(map(np.concatenate, zip(*parts, strict=True)))
+    window = round(config.window_minutes * MINUTE) if config.window_minutes else None
+    contexts = _contexts(all_rows(CONTEXT)) if config.context else None
+    return gather_impressions(Rows._make([*columns[:3], requests, *columns[3:]]), contexts, window)
+
+
+def _contexts(tables: Iterable[pa.Table]) -> pa.DictionaryArray:
+    texts = pa.chunked_array([table[CONTEXT].combine_chunks() for table in tables], pa.string())
+    return texts.fill_null("{}").dictionary_encode().combine_chunks()
 
 
 def delays_of(times: Times, moments: Times) -> Delays:

@@ -1,7 +1,10 @@
 """Past requests to replay: a user, a moment, and the span of the log that holds what the user did next."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,8 +29,8 @@ class Requests:
     def __len__(self) -> int:
         return len(self.users)
 
-    def take(self, rows: Array | slice) -> "Requests":
-        return Requests(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @staticmethod
     def in_order(parts: Sequence["Requests"]) -> "Requests":
@@ -41,10 +44,39 @@ class Requests:
         sizes = log.labels_before[self.label_ends] - log.labels_before[self.label_starts]
         return offsets_of(sizes), log.events.items[events[log.is_label[events]]]
 
+    def contexts(self, log: Log) -> list[dict[str, Any]]:
+        return list(log.context_at(self.label_starts))
+
     def without_past(self, before_all: int) -> "Requests":
         """The same users and labels, asked before anything was known of them."""
         moments = np.full(len(self), before_all)
         return replace(self, moments=moments, summary_moments=moments)
+
+
+class ShownLists(Requests):
+    """Requests whose span is one of `Impressions.shown`. All the items of a list are its labels, taken or not."""
+
+    @property
+    def impressions(self) -> Array:
+        return ranges(self.label_starts, self.label_ends)
+
+    def labels(self, log: Log) -> tuple[Array, Codes]:
+        assert log.impressions
+        rows = log.impressions.shown[self.impressions]
+        return offsets_of(self.label_ends - self.label_starts), log.impressions.rows.items[rows]
+
+    def contexts(self, log: Log) -> list[dict[str, Any]]:
+        """With each field's values by item id, whatever it describes."""
+        assert log.impressions
+        contexts: list[dict[str, Any]] = [{} for _ in range(len(self))]
+        if log.impressions.contexts:
+            texts = log.impressions.contexts.take(log.impressions.shown[self.impressions]).dictionary_decode()
+            owners = np.repeat(np.arange(len(self)), self.label_ends - self.label_starts).tolist()
+            items, parsed = log.item_ids.take(self.labels(log)[1]).to_pylist(), cache(json.loads)
+            for owner, item, text in zip(owners, items, texts.to_pylist(), strict=True):
+                for name, value in parsed(text).items():
+                    contexts[owner].setdefault(name, {})[item] = value
+        return contexts
 
 
 def spanning(log: Log, users: Array, moments: Times, starts: Array, ends: Array, is_return_visit: bool) -> Requests:

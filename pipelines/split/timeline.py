@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shortlist.arrays import Array, Mask, Times
 from shortlist.clock import Clock
-from shortlist.columns import USER
+from shortlist.columns import ITEM, USER
 from shortlist.config import Config
 from shortlist.errors import InputError
 from shortlist.pipelines.split.log import Log
@@ -38,6 +38,30 @@ class Timeline:
     def origin(self) -> int:
         """A moment before every event."""
         return int(self.log.moments.min()) - 1
+
+    @property
+    def end(self) -> int:
+        """The first moment at which the views hold the whole log, its impressions too."""
+        impressions = self.log.impressions
+        return max(self.stamp(self.test), int(impressions.arrivals.max()) + 1 if impressions else 0)
+
+    def first_moments(self, key: str) -> Times:
+        """When each user or item first comes up in a row of the log; or the log's last moment."""
+        log, is_item = self.log, key == ITEM
+        first = np.full(len(log.item_ids if is_item else log.user_ids), self.stamp(self.test) - 1)
+        np.minimum.at(first, *((log.events.items, self.visible) if is_item else (log.users, log.moments)))
+        if log.impressions:
+            rows = log.impressions.rows
+            np.minimum.at(first, rows.items if is_item else rows.users, rows.times)
+        return first
+
+    def is_in_train(self, key: str) -> Mask:
+        """For each user or item, whether a row of train names it."""
+        log = self.log
+        if log.impressions:
+            return self.first_moments(key) < self.stamp(self.train)
+        owners, ids = (log.events.items, log.item_ids) if key == ITEM else (log.users, log.user_ids)
+        return np.bincount(owners[self.known(self.train)], minlength=len(ids)) > 0
 
     def known(self, period: int) -> Mask:
         known: Mask = self.periods <= period
@@ -77,7 +101,10 @@ class Timeline:
     def item_periods(self) -> Array:
         """The period in which each item becomes known."""
         first = np.full(len(self.log.item_ids), self.test, np.int8)
+        first_moments = self.first_moments(ITEM) if self.log.impressions else None
         for period in range(self.valid, -1, -1):
+            if first_moments is not None:
+                first[first_moments < self.stamp(period)] = period
             first[self.log.events.items[self.periods == period]] = period
         first[0] = first[self.log.listed_items()] = 0
         return first
@@ -102,7 +129,8 @@ def timeline_of(log: Log, config: Config, windows: int) -> Timeline:
         # Users are cut at different times, so there is no one "now": the item views are snapshots after the log's end.
         periods = periods_by_user(log, config, windows)
         visible = int(log.moments.max()) + 1 + periods.astype(np.int64)
-    clock, _ = Clock.fit(log.events.times[periods <= windows]).advance(np.sort(log.events.times))
+    times = log.impressions.rows.times if log.impressions else log.events.times
+    clock, _ = Clock.fit(log.events.times[periods <= windows]).advance(np.sort(times))
     log = replace(log, events=log.events._replace(times=clock.reading(log.events.times)))
     timeline = Timeline(log, periods, visible, windows, clock, config.split.uses_request_time)
     # Items that a fit knows come first in the index, so nothing that is fitted depends on the later ones.

@@ -13,6 +13,7 @@ from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.writer import Writer
 from shortlist.pipelines.verify.check import Check
 from shortlist.pipelines.verify.custom import check_custom_views
+from shortlist.pipelines.verify.impressions import check_outcomes
 from shortlist.pipelines.verify.leakage import LEAKAGE, check_leakage
 from shortlist.pipelines.verify.skew import (
     FEATURES,
@@ -70,6 +71,8 @@ def verify(workspace: str | Path = ".", release: str | None = None, *, sample: i
     scorer = check_scorer(funnel, online) if matrices.passed else _not_run(SCORER, "its input is in doubt")
     retrieval = writer.reader.retrieval
     checks = [*seals, features, matrices, scorer, check_leakage(retrieval, sample, rng)]
+    if chosen.schema.impressions:
+        checks.append(check_outcomes(retrieval, sample, journal.last_erasure() > chosen.basis.journal_position, rng))
     if chosen.schema.views:
         checks.append(check_custom_views(retrieval, {"user": user_ids, "item": online.item_ids}, sample, rng))
     return checks

@@ -22,7 +22,7 @@ from shortlist.feature_repo.views.item_stats import item_stats
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE
 from shortlist.feature_repo.views.user_history import Histories, user_history
 from shortlist.io.database import connect
-from shortlist.io.events import weights, without_impressions
+from shortlist.io.event_types import weights, without_impressions
 from shortlist.pipelines.examples import source_of
 from shortlist.pipelines.prepare.request_record import CUTS, REQUESTS
 from shortlist.pipelines.verify.check import Check, differences, faults_by_feature

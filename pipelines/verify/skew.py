@@ -9,12 +9,13 @@ import numpy as np
 
 from shortlist.arrays import Codes
 from shortlist.feature_repo.stores.backend import digest
+from shortlist.feature_repo.views.impressions import item_impressions
 from shortlist.feature_repo.views.item_trend import item_trend
 from shortlist.funnel import Funnel, make_query
 from shortlist.pipelines.verify.check import Check, differences, faults_by_feature
 from shortlist.pipelines.verify.snapshot import Snapshot
 from shortlist.query import Query
-from shortlist.request import Request
+from shortlist.request import MAX_K, Request
 
 FEATURES, MATRIX, SCORER = "offline and online features", "offline and online matrices", "fast scorer and LightGBM"
 SCORE_TOLERANCE = 1e-9  # in log-odds
@@ -27,7 +28,9 @@ class Sides(NamedTuple):
 
 def check_features(sides: Sides, erased_entries: int) -> Check:
     offline, online = sides
-    left_out = _adopt_erased_trend(sides, erased_entries)
+    left_out = _adopt_erased(sides, item_trend.name, erased_entries)
+    if erased_entries and item_impressions.name in offline.views:  # one entry can be a whole list
+        left_out = max(left_out, _adopt_erased(sides, item_impressions.name, erased_entries * MAX_K))
     faults = []
     for view, columns in offline.views.items():
         kind, ids = ("item", offline.item_ids) if view in offline.store.item_views else ("user", offline.user_ids)
@@ -36,11 +39,11 @@ def check_features(sides: Sides, erased_entries: int) -> Check:
     count = sum(map(len, offline.views.values()))
     scope = f"{count} features of {len(offline.user_ids):,} users and all {len(offline.item_ids):,} items"
     if left_out:
-        scope += f"; left out the trend of {left_out:,} items, which counts fresh events that were since erased"
+        scope += f"; left out the counts of {left_out:,} items, which include fresh events that were since erased"
     return Check(FEATURES, scope, faults)
 
 
-def _adopt_erased_trend(sides: Sides, erased_entries: int) -> int:
+def _adopt_erased(sides: Sides, view: str, erased_entries: int) -> int:
     """An erased event still counts towards its item, and nothing says which item that was.
 
     So each may excuse one item whose row was written after the release was made. Any more, and none is excused.
@@ -48,20 +51,24 @@ def _adopt_erased_trend(sides: Sides, erased_entries: int) -> int:
     offline, online = sides
     if not erased_entries:
         return 0
-    found = differences(offline.item_ids, offline.views[item_trend.name], online.views[item_trend.name])
+    found = differences(offline.item_ids, offline.views[view], online.views[view])
     items, store = sorted({item for _, some in found for item in some}), online.store
-    rows = store.backend.read([store.layouts[item_trend.name].prefix + digest(item) for item in items])
+    rows = store.backend.read([store.layouts[view].prefix + digest(item) for item in items])
     last_stamp = store.release.basis.last_stamp
     items = [item for item, row in zip(items, rows, strict=True) if row and row[0] > last_stamp]
     if len(items) > erased_entries:
         return 0
-    offline.put(item_trend.name, items, online.fetch([item_trend.name], items)[item_trend.name])
+    offline.put(view, items, online.fetch([view], items)[view])
     return len(items)
 
 
 def check_matrices(funnel: Funnel, sides: Sides) -> Check:
     """Covers every route and feature, the user's plug-ins too: each must be a function of what Feast returned."""
-    found, broken = defaultdict(list), defaultdict(list)
+    found, broken, names = (
+        defaultdict(list),
+        defaultdict(list),
+        funnel.reranker.assemble.names,
+    )  # the ranker's come first
     queries = (_queries(funnel, side) for side in sides)
     for user, offline, online in zip(sides.online.user_ids, *queries, strict=True):
         for route in funnel.recall.routes:
@@ -73,11 +80,17 @@ def check_matrices(funnel: Funnel, sides: Sides) -> Check:
         expected_candidates, expected, places = funnel.describe(offline, candidates.items)
         if not np.array_equal(candidates.items, expected_candidates.items):
             found["The list of candidates"].append(user)
-        for row in np.flatnonzero(~np.isclose(matrix, expected[:, places], 0, 0, equal_nan=True).all(axis=1)):
-            found[funnel.assemble.names[row]].append(user)
+        pairs = [(matrix, expected[:, places])]
+        if funnel.model.schema.impressions:
+            pairs.append(
+                (funnel.reranker.matrix(online, candidates.items), funnel.reranker.matrix(offline, candidates.items))
+            )
+        for one, other in pairs:
+            for row in np.flatnonzero(~np.isclose(one, other, 0, 0, equal_nan=True).all(axis=1)):
+                found[names[row]].append(user)
     faults = faults_by_feature(broken, "nominates an item twice, or one that is not allowed, for user")
     faults += faults_by_feature(found, "differs for user")
-    scope = f"{len(funnel.assemble.names)} features of the candidates of {len(sides.online.user_ids):,} users"
+    scope = f"{len(names)} features of the candidates of {len(sides.online.user_ids):,} users"
     return Check(MATRIX, scope, faults)
 
 

@@ -25,8 +25,8 @@ class EventsRequest(BaseModel):
     events: list[Event] = Field(
         max_length=MAX_ROWS,
         description="Each has `user_id` and `item_id`, and may have `timestamp`, `rating`, `event_type`, `quantity`, "
-        "`event_id`, `request_id` and the fields of `events.context`, alone or under `context`. "
-        "The log's own column names work too.",
+        "`event_id`, `request_id`, `position`, the columns of `events.labels`, "
+        "and the fields of `events.context`, alone or under `context`. The log's own column names work too.",
     )
 
 
@@ -48,6 +48,9 @@ class Reply(BaseModel):
 class Entry(BaseModel):
     item_id: str
     score: float
+    probability: float | None = Field(
+        description="Of a click if the item is shown. Null without impressions to learn from."
+    )
     title: str | None
     explanation: Explanation | None = None
 

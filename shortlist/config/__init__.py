@@ -5,9 +5,9 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from shortlist.columns import ITEM, USER
 from shortlist.config.inputs import AttributesConfig, EventsConfig, FeaturesConfig
@@ -45,6 +45,13 @@ class Config(Section):
         if users and (users.genres or users.filter_only or users.complete != "auto"):
             raise ValueError("`genres`, `filter_only` and `complete` belong under [items]")
         return users
+
+    @model_validator(mode="after")
+    def _no_attribute_is_an_outcome(self) -> Self:
+        in_event_rows = [name for one in (self.items, self.users) if one and not one.path for name in one.attributes]
+        if told := [name for name in self.events.outcomes if name in in_event_rows]:
+            raise ValueError(f"{told[0]!r} is an outcome in `events.labels`, so take it out of [items] and [users]")
+        return self
 
     @property
     def user_keys(self) -> set[str]:
@@ -136,4 +143,4 @@ def _explain(fault: Mapping[str, Any]) -> str:
         return f"`{name}` is missing; add it."
     is_secret = name.startswith("store") or _SECRET.search(repr(fault["input"]))
     found = "" if is_secret or isinstance(fault["input"], Mapping) else f", not {fault['input']!r}"
-    return f"`{name}`: {fault['msg'].removeprefix('Value error, ')}{found}."
+    return f"{f'`{name}`: ' if name else ''}{fault['msg'].removeprefix('Value error, ')}{found}."

@@ -5,9 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from shortlist.config.labels import parse_label
 from shortlist.config.section import Section
 
-MAX_ATTRIBUTES, MAX_CONTEXT, MAX_VIEWS = 64, 32, 200
+MAX_ATTRIBUTES, MAX_CONTEXT, MAX_VIEWS, MAX_LABELS = 64, 32, 200, 16
+ROLES = ("user", "item", "time", "time_of_day", "rating", "type", "quantity", "request_id", "position")
 TIME_FORMATS = ("day-first", "month-first", "seconds", "milliseconds", "microseconds", "nanoseconds", "days", "excel")
 
 
@@ -43,17 +45,41 @@ class EventsConfig(Section):
     type: str | None = None
     weights: dict[str, Annotated[float, Field(ge=0, le=1000)]] = Field(default={})  # by event type
     quantity: str | None = None
+    request_id: str | None = None  # joins a click to the list that it came from
+    position: str | None = None  # of an impression in its list
+    first_position: Literal[0, 1] = 1
+    # For a log with one row for each shown item: the weight of each column, or rule, that says it was taken.
+    labels: dict[str, Annotated[float, Field(ge=0, le=1000)]] = Field(default={}, max_length=MAX_LABELS)
+    window_minutes: float | None = Field(None, gt=0, le=60 * 24 * 30)  # for a click to follow its impression
     context: tuple[str, ...] = Field((), max_length=MAX_CONTEXT)  # columns that describe the request
     per_item: tuple[str, ...] | None = None  # those of them that describe one item in it; by default the log tells
     repeats: bool = False
     anonymous: tuple[str, ...] = ()  # user ids that stand for nobody
     max_malformed: float = Field(0.05, ge=0, le=1)
 
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column of each role that the log has."""
+        return {role: column for role in ROLES if (column := getattr(self, role))}
+
+    @property
+    def label_columns(self) -> list[str]:
+        return list(dict.fromkeys(column for label in self.labels for column in parse_label(label).columns))
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The columns that say what became of a shown item. No feature may be made of them."""
+        return [parse_label(label).column for label in self.labels]
+
     @model_validator(mode="after")
     def _each_column_has_one_role(self) -> Self:
         if self.user == self.item:
             raise ValueError("user and item must be different columns")
-        roles = (self.user, self.item, self.time, self.time_of_day, self.rating, self.type, self.quantity)
+        if told := [name for name in self.outcomes if name in self.context]:
+            raise ValueError(f"{told[0]!r} is an outcome, which no request knows, so take it out of `context`")
+        if not self.first_position and not self.position:
+            raise ValueError("`first_position` does nothing without `position`")
+        roles = self.roles.values()
         if taken := [name for name in self.context if name in roles or self.context.count(name) > 1]:
             raise ValueError(f"{taken[0]!r} is in use already, so take it out of `context`")
         if stray := [name for name in self.per_item or () if name not in self.context]:

@@ -16,6 +16,9 @@ def _in_utc(when: datetime | date) -> datetime:
 
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 Order = Literal["ranker", "recall", "most_bought", "popularity"]
+# How `score` orders: as `recommend` would, by the reranker alone, by popularity, or as `recommend` would with the
+# reranker placing the items that recall did not find.
+Scoring = Literal["funnel", "reranker", "popularity", "both"]
 Options = dict[str, float]
 Weights = dict[str, Annotated[float, Field(ge=0)]]
 
@@ -34,6 +37,10 @@ class Decisions(BaseModel):
     order: Order = "ranker"
     variety: float = 0
     max_genre_run: int = 0
+    blend: float = 0  # the reranker's share of the log-odds by which `recommend` orders
+    scoring: Scoring = "funnel"
+    weights: dict[str, float] = {}  # of the features that the reranker adds to its trees
+    calibration: tuple[float, float] | None = None  # the slope and intercept from the reranker's log-odds to a click's
 
 
 class SplitConfig(Section):
@@ -63,6 +70,7 @@ class ReplayConfig(Section):
     requests_per_user: int = Field(24, ge=1)
     held_out_requests: int = Field(8000, ge=1)
     negatives: int = Field(20, ge=1)
+    impressions: int = Field(600_000, ge=1000)
 
 
 class RecallConfig(Section):

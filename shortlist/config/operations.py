@@ -1,8 +1,8 @@
 """Settings of a running system. They come from the workspace, not the release, so they need no retraining."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import ByteSize, Field, StringConstraints
+from pydantic import ByteSize, Field, StringConstraints, model_validator
 
 from shortlist.config.section import Section
 
@@ -22,8 +22,17 @@ class StoreConfig(Section):
 
 class ServingConfig(Section):
     log_lists: bool = False
+    count_served: bool = True  # whether a logged list counts as shown, where the caller does not say what was seen
+    explore: float = Field(0, ge=0, le=0.5)  # the share of the slots that go to a random candidate
+    keep_days: float = Field(90, gt=0, le=36_500)  # of served lists and recorded impressions
     allowed_hosts: tuple[Annotated[str, StringConstraints(to_lower=True)], ...] = ()  # of a proxy in front of loopback
     keep_releases: int = Field(5, ge=2)
+
+    @model_validator(mode="after")
+    def _exploration_is_logged(self) -> Self:
+        if self.explore and not self.log_lists:
+            raise ValueError("nothing is learnt from `explore` unless lists are logged, so set `log_lists = true`")
+        return self
 
 
 class ComputeConfig(Section):

@@ -12,7 +12,13 @@ RECIPES: dict[str, dict[str, Any]] = {
         "ranker": {"features": FEATURES},
     },
     "quick": {
-        "replay": {"windows": 2, "requests": 18_000, "held_out_requests": 2500, "negatives": 16},
+        "replay": {
+            "windows": 2,
+            "requests": 18_000,
+            "held_out_requests": 2500,
+            "negatives": 16,
+            "impressions": 200_000,
+        },
         "recall": {"routes": ROUTES},
         "ranker": {"features": FEATURES, "rounds": 120, "learning_rate": 0.15, "early_stop": 20},
     },

@@ -1,8 +1,7 @@
-"""Rows of a log, or fresh events, as one typed table; and what each event is worth."""
+"""Rows of a log, or fresh events, as one typed table."""
 
 import json
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,17 +9,18 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from shortlist import clock
-from shortlist.arrays import MINUTE
+from shortlist.arrays import MINUTE, Array
 from shortlist.clock import CLOCK_SKEW
-from shortlist.columns import CONTEXT, EVENT_ID, EVENT_TYPE, ITEM, QUANTITY, RATING, REQUEST_ID, TIME, USER
+from shortlist.columns import CONTEXT, EVENT_ID, EVENT_TYPE, ITEM, POSITION, QUANTITY, RATING, REQUEST_ID, TIME, USER
 from shortlist.config.inputs import EventsConfig
+from shortlist.config.labels import parse_label
 from shortlist.errors import InputError
-from shortlist.io.cells import FALSE_SPELLINGS, cell_text, map_cells, plain, text_column, unreadable
+from shortlist.io.cells import FLAGS, cell_text, map_cells, plain, text_column, unreadable
+from shortlist.io.event_types import type_for_labels
 from shortlist.io.ids import id_column
-from shortlist.io.names import find_column, name_key, quoted, require_column, slugs, words
+from shortlist.io.names import find_column, quoted, require_column, slugs
 from shortlist.io.numbers import number_column, read_number
 from shortlist.io.times import TIME_TYPE, date_readings, time_column
 
@@ -34,22 +34,14 @@ EVENT_SCHEMA = pa.schema(
         QUANTITY: pa.float32(),
     }
 )
+SHOWN_SCHEMA = pa.schema([*EVENT_SCHEMA, (REQUEST_ID, pa.string()), (POSITION, pa.int32())])
 NO_USER, NO_ITEM, NO_TIME = "no user", "no item", "no time"
 BAD_TIME, UNSETTLED_TIME = "not a valid time", "day and month could be either way round"
 FUTURE_TIME = f"the time is more than {CLOCK_SKEW // MINUTE} minutes in the future"
 MAX_TYPE_LENGTH = 200
 
-_SHOWN = r"impress|shown|exposure|exposed|displayed"
-_CLICK_FLAG = r"(is|was|has)?click(ed)?"
-# The first match counts, so that `remove_from_cart` is not a cart.
-_USUAL_WEIGHTS = (
-    (0, r"return|refund|cancel|remov|delet|dislike|un(like|follow|sub|sav|fav|book)|down ?vote|thumbs? ?down|skip"),
-    (0, rf"hide|hidden|dismiss|block|reject|fail|{_SHOWN}|(not?|false)\b"),
-    (1, r"view|pageview"),
-    (4, r"buy|bought|purchas|order|transaction|sale|paid|payment|conver(sion|t)"),
-    (3, r"checkout"),
-    (2, r"(addto)?(cart|basket|wish)|like|fav|bookmark|save|share|comment|follow|subscrib|up ?vote|thumbs? ?up"),
-)
+MAX_POSITION = 1_000_000
+_COMPARISONS = {">": np.greater, ">=": np.greater_equal, "<": np.less, "<=": np.less_equal}
 
 
 class Rejection(NamedTuple):
@@ -74,7 +66,7 @@ def clean_events(table: pa.Table, config: EventsConfig, *, now: int | None = Non
     """
     names = table.column_names
     if not table.num_rows and not names:
-        return Cleaned(EVENT_SCHEMA.empty_table(), [])
+        return Cleaned(SHOWN_SCHEMA.empty_table(), [])
     faults: list[Rejection] = []
     columns = {
         USER: _ids(table, config.user, USER, NO_USER, faults),
@@ -84,14 +76,13 @@ def clean_events(table: pa.Table, config: EventsConfig, *, now: int | None = Non
         EVENT_TYPE: _types(table, find_column(names, config.type, EVENT_TYPE), faults),
         QUANTITY: _numbers(table, find_column(names, config.quantity, QUANTITY), QUANTITY, config, faults),
     }
+    columns[EVENT_TYPE] = _with_labels(table, columns[EVENT_TYPE], config, faults)
+    columns[REQUEST_ID] = _optional_ids(table, find_column(names, config.request_id, REQUEST_ID), REQUEST_ID, faults)
+    columns[POSITION] = _positions(table, config, faults)
     if config.context:
         columns[CONTEXT] = _contexts(table, config, faults)
-    for name in (EVENT_ID, REQUEST_ID):
-        if name in names:
-            columns[name] = id_column(table[name])
-            faults += [
-                Rejection(row, f"unusable {name}", str(cell)) for row, cell in unreadable(table[name], columns[name])
-            ]
+    if EVENT_ID in names:
+        columns[EVENT_ID] = _optional_ids(table, EVENT_ID, EVENT_ID, faults)
     # An event from the future would age everything else.
     future = pc.greater(columns[TIME], pa.scalar((now or clock.now()) + CLOCK_SKEW, TIME_TYPE))
     faults += [Rejection(row, FUTURE_TIME, str(columns[TIME][row])) for row in pc.indices_nonzero(future).to_pylist()]
@@ -103,7 +94,7 @@ def clean_events(table: pa.Table, config: EventsConfig, *, now: int | None = Non
 
 
 def event_schema(config: EventsConfig) -> pa.Schema:
-    return EVENT_SCHEMA.append(pa.field(CONTEXT, pa.string())) if config.context else EVENT_SCHEMA
+    return SHOWN_SCHEMA.append(pa.field(CONTEXT, pa.string())) if config.context else SHOWN_SCHEMA
 
 
 def without(table: pa.Table, rejected: Sequence[Rejection]) -> pa.Table:
@@ -130,6 +121,61 @@ def _ids(table: pa.Table, configured: str, canonical: str, reason_if_empty: str,
     for row, text in _null_cells(table[name], ids):
         faults.append(Rejection(row, f"unusable {canonical}" if text else reason_if_empty, text))
     return ids
+
+
+def _optional_ids(table: pa.Table, name: str | None, role: str, faults: list[Rejection]) -> pa.Array:
+    if name is None:
+        return pa.nulls(table.num_rows, pa.string())
+    ids = id_column(table[name])
+    faults += [Rejection(row, f"unusable {role}", str(cell)) for row, cell in unreadable(table[name], ids)]
+    return ids
+
+
+def position_column(names: Sequence[str], config: EventsConfig) -> str | None:
+    return find_column(names, config.position, None if find_column(config.context, POSITION) else POSITION)
+
+
+def _positions(table: pa.Table, config: EventsConfig, faults: list[Rejection]) -> pa.Array:
+    if (name := position_column(table.column_names, config)) is None:
+        return pa.nulls(table.num_rows, pa.int32())
+
+    def position(cell: object) -> int | None:
+        number = read_number(cell, config.decimal)
+        if number is None or not number.is_integer() or not config.first_position <= number <= MAX_POSITION:
+            return None
+        return int(number) + 1 - config.first_position
+
+    positions = map_cells(table[name], position, pa.int32())
+    reason = f"the position is no whole number from {config.first_position}"
+    faults += [Rejection(row, reason, str(cell)) for row, cell in unreadable(table[name], positions)]
+    return positions
+
+
+def _with_labels(table: pa.Table, types: pa.Array, config: EventsConfig, faults: list[Rejection]) -> pa.Array:
+    """A row with labels gets a type that names those which hold. An empty label does not hold."""
+
+    def number(cell: object) -> float | None:
+        return read_number(FLAGS.get(str(cell_text(cell)).casefold(), cell), config.decimal)
+
+    found = {wanted: find_column(table.column_names, wanted) for wanted in config.label_columns}
+    if not any(found.get(outcome) for outcome in config.outcomes):
+        return types
+    values: dict[str | None, Array] = {None: np.ones(table.num_rows)}
+    for wanted, name in found.items():
+        cells = map_cells(table[name], number, pa.float64()) if name else pa.nulls(table.num_rows, pa.float64())
+        reason = f"the {wanted} is neither a flag nor a number"
+        faults += [Rejection(row, reason, str(cell)) for row, cell in (unreadable(table[name], cells) if name else ())]
+        values[wanted] = cells.to_numpy(zero_copy_only=False)
+    holding, is_filled = np.zeros(table.num_rows, np.int64), np.zeros(table.num_rows, bool)
+    for bit, (column, sign, factor, other) in enumerate(map(parse_label, config.labels)):
+        holding |= _COMPARISONS[sign](values[column], factor * values[other]).astype(np.int64) << bit
+        is_filled |= ~np.isnan(values[column])
+
+    def type_of(bits: int) -> str:
+        return type_for_labels(label for bit, label in enumerate(config.labels) if bits >> bit & 1)
+
+    by_labels = map_cells(pa.array(holding), type_of, pa.string())
+    return pc.if_else(is_filled, by_labels, pc.coalesce(types, by_labels))
 
 
 def _times(table: pa.Table, config: EventsConfig, now: int | None, faults: list[Rejection]) -> pa.Array:
@@ -201,49 +247,3 @@ def _contexts(table: pa.Table, config: EventsConfig, faults: list[Rejection]) ->
 def _type_name(cell: object) -> str | None:
     text = cell_text(cell)
     return text if text and len(text) <= MAX_TYPE_LENGTH else None
-
-
-def weights(events: pa.Table, config: EventsConfig) -> NDArray[np.float32]:
-    """Above zero for a positive; zero for an event that only counts as seen."""
-    by_type = map_cells(events[EVENT_TYPE], lambda name: type_weight(name, config.weights), pa.float32())
-    weight = _floats(by_type)
-    only_seen = _floats(events[QUANTITY]) <= 0
-    if config.min_rating is not None:
-        only_seen |= _floats(events[RATING]) < np.float32(config.min_rating)
-    return np.where(only_seen, 0, np.where(np.isnan(weight), 1, weight)).astype(np.float32)
-
-
-def impressions(events: pa.Table, config: EventsConfig) -> NDArray[np.bool_]:
-    """The events that only say that an item was shown. They are kept, but the item is neither taken nor seen."""
-    shown = map_cells(events[EVENT_TYPE], lambda name: _is_impression(name, config), pa.bool_())
-    return np.array(shown.fill_null(False), bool)
-
-
-def without_impressions(events: pa.Table, config: EventsConfig) -> pa.Table:
-    if events[EVENT_TYPE].null_count == len(events):
-        return events
-    shown = impressions(events, config)
-    return events.filter(~shown) if shown.any() else events
-
-
-def type_weight(event_type: str, configured: Mapping[str, float]) -> float:
-    """The weight that `configured` gives the type, in any letter case, or else the usual one for its name."""
-    if event_type in configured:
-        return configured[event_type]
-    for name, weight in configured.items():
-        if name.casefold() == event_type.casefold():
-            return weight
-    spaced = " ".join(words(event_type))
-    return next((weight for weight, stems in _USUAL_WEIGHTS if re.search(rf"\b(?:{stems})", spaced)), 1)
-
-
-def _is_impression(event_type: str, config: EventsConfig) -> bool:
-    """A type of weight 0 that is named as one, or the "no" of a column that says whether the user clicked."""
-    is_named = re.search(rf"\b(?:{_SHOWN})", " ".join(words(event_type)))
-    is_no_click = re.fullmatch(_CLICK_FLAG, name_key(config.type or "")) and event_type.casefold() in FALSE_SPELLINGS
-    return bool(is_named or is_no_click) and not type_weight(event_type, config.weights)
-
-
-def _floats(column: pa.Array | pa.ChunkedArray) -> NDArray[np.float32]:
-    """With NaN for null, which fails every comparison."""
-    return np.asarray(plain(column).to_numpy(zero_copy_only=False), np.float32)

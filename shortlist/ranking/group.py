@@ -42,6 +42,10 @@ class FeatureGroup(ABC):
         """The names whose values are category codes: whole numbers from 0, or NaN."""
         return []
 
+    def additive(self) -> list[str]:
+        """The names that move a click's log-odds in proportion. The reranker weighs those directly, before any tree."""
+        return []
+
     @abstractmethod
     def fill(self, query: Query, candidates: Candidates, out: Floats) -> None:
         """Computes the features of one request.

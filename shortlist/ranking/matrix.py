@@ -39,27 +39,30 @@ class Assembler:
     """Stacks the rows of some feature groups into one matrix.
 
     Args:
-        groups: The groups from top to bottom, as `ranker.features` names them.
+        groups: The groups from top to bottom, as `ranker.features` names them, or as classes.
         schema: The attributes of the item table and of the user table.
         routes: The fitted routes, in the order of `Candidates.ranks`.
 
     Attributes:
         names: The feature in each row.
         categorical: The names whose values are category codes.
+        additive: Those that the reranker weighs directly.
         meanings: One sentence for each name, except where a plug-in gives none.
     """
 
-    def __init__(self, groups: Sequence[str], schema: Schema, routes: Sequence[Route]) -> None:
+    def __init__(self, groups: Sequence[str | type[FeatureGroup]], schema: Schema, routes: Sequence[Route]) -> None:
         self.names: list[str] = []
         self.categorical: list[str] = []
+        self.additive: list[str] = []
         self.meanings: dict[str, str] = {}
         self._groups: list[tuple[FeatureGroup, slice]] = []
         for name in groups:
-            group = group_class(name)(schema, routes)
+            group = (group_class(name) if isinstance(name, str) else name)(schema, routes)
             if names := group.names():
                 self._groups.append((group, slice(len(self.names), len(self.names) + len(names))))
                 self.names += names
                 self.categorical += group.categorical()
+                self.additive += group.additive()
                 self.meanings.update(group.meanings())
 
     def __call__(self, queries: Sequence[Query], candidates: Sequence[Candidates]) -> list[Floats]:

@@ -49,9 +49,9 @@ class PopularitySampler:
     The power is that of Mikolov and others, "Distributed Representations of Words and Phrases", 2013.
     """
 
-    def __init__(self, events_per_item: Array, available: Mask) -> None:
+    def __init__(self, events_per_item: Array, available: Mask, power: float = 0.75) -> None:
         # Whole numbers make the arithmetic exact. An item without events keeps a sliver, for a user who has all else.
-        self._sizes = (np.round(events_per_item.astype(np.float64) ** 0.75 * 2**24).astype(np.int64) + 1) * available
+        self._sizes = (np.round(events_per_item.astype(np.float64) ** power * 2**24).astype(np.int64) + 1) * available
         self._ends = np.cumsum(self._sizes)
 
     def __call__(self, history: Codes, count: int, rng: np.random.Generator) -> Codes:

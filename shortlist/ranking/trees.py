@@ -96,8 +96,17 @@ class Trees:
         return _sum_leaves(inputs, rows, *self._splits)[: matrix.shape[1]]
 
     def __call__(self, matrix: Floats) -> Array:
-        scores: Array = 1 / (1 + np.exp(-self.log_odds(matrix)))
-        return scores
+        return sigmoid(self.log_odds(matrix))
+
+
+def sigmoid(log_odds: Array) -> Array:
+    shares: Array = 1 / (1 + np.exp(-log_odds))
+    return shares
+
+
+def logit(shares: Array) -> Array:
+    shares = shares.clip(1e-12, 1 - 1e-12)
+    return np.asarray(np.log(shares / (1 - shares)))
 
 
 @kernel

@@ -25,6 +25,13 @@ class Candidates(NamedTuple):
     fused: Floats  # the sum of each item's votes
     ranks: Floats  # a row a route, from 0; the depth of the lists where the route did not nominate the item
     nominations: list[Codes]  # each route's
+    ids: Sequence[str] | None = None  # where some are unknown, and so share one code
+
+    @classmethod
+    def given(cls, items: Codes, route_count: int, ids: Sequence[str] | None = None) -> "Candidates":
+        """Without recall."""
+        ranks = np.zeros((route_count, len(items)), np.float32)
+        return cls(items, 0, np.zeros(len(items), np.float32), ranks, [NO_ITEMS] * route_count, ids)
 
 
 class Recall:

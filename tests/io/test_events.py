@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from shortlist.config.inputs import EventsConfig
 from shortlist.errors import InputError
-from shortlist.io.events import EVENT_SCHEMA, clean_events, weights
+from shortlist.io.event_types import weights
+from shortlist.io.events import EVENT_SCHEMA, clean_events
 from shortlist.io.numbers import read_number
 from shortlist.io.tables import to_arrow
 

@@ -14,7 +14,8 @@ from shortlist.clock import CLOCK_SKEW, MOST_STRAYS, Clock
 from shortlist.config.inputs import EventsConfig
 from shortlist.feature_repo.copies import lacking_from, resolution_of
 from shortlist.feature_repo.views.item_trend import advance_trend, events_at, replaced_events
-from shortlist.io.events import clean_events, impressions
+from shortlist.io.event_types import impressions
+from shortlist.io.events import clean_events
 from shortlist.io.tables import to_arrow
 from shortlist.query import History
 from tests.logs import SMALL, make_events, make_workspace

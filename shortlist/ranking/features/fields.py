@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shortlist.arrays import DAY, HOUR, Codes, Floats, NamedRows
+from shortlist.arrays import DAY, HOUR, Array, Codes, Floats, NamedRows
 from shortlist.attributes import Schema
 from shortlist.fields import Field
 from shortlist.query import Query
@@ -15,6 +15,11 @@ from shortlist.recall.fusion import Candidates
 from shortlist.recall.route import Route
 
 THURSDAY = 3  # the first day of 1970
+RELATIVE = {
+    "share_below": "The share of the request's values of `{}` that lie below the candidate's.",
+    "z": "The candidate's `{}` as a z-score among the request's values.",
+    "over_median": "The candidate's `{}` over the median of the request's values.",
+}
 
 
 class FieldFeatures(DeclaredGroup):
@@ -33,6 +38,13 @@ class FieldFeatures(DeclaredGroup):
             (field, self._add(field, f"context.{field.name}"), self._add_match(field, f"context.{field.name}"))
             for field in schema.context
         ]
+        self._relative = {
+            field.name: self.features.add_block(
+                (f"context.{field.name}.{name}", meaning.format(field.name)) for name, meaning in RELATIVE.items()
+            )
+            for field in schema.context
+            if field.per_item and field.kind == "number"
+        }
         if schema.has_request_times:
             self._hour = self.features.add("time.hour", "The request's hour of the day, in UTC.")
             self._weekday = self.features.add(
@@ -46,6 +58,9 @@ class FieldFeatures(DeclaredGroup):
     def categorical(self) -> list[str]:
         return self._categorical
 
+    def additive(self) -> list[str]:
+        return [f"context.{name}.z" for name in self._relative]
+
     def fill(self, query: Query, candidates: Candidates, out: Floats) -> None:
         items = candidates.items
         for name, rows in self._item_views.items():
@@ -54,12 +69,10 @@ class FieldFeatures(DeclaredGroup):
         for ref, field, rows, match in self._of_user:
             self._fill_shared(query, items, field, query.user.features.get(ref), rows, match, out)
         for field, rows, match in self._of_context:
-            cell = query.context.get(field.name)
-            if cell and field.per_item:
-                ids = query.catalogue.ids
-                out[rows] = field.encode(field.column([cell.get(ids[item]) for item in items.tolist()])).T
-            else:
-                self._fill_shared(query, items, field, None if field.per_item else cell, rows, match, out)
+            if field.per_item:
+                self._fill_own(query, candidates, field, rows, out)
+            else:  # as the caller spelled it, since it may be an item's id
+                self._fill_shared(query, items, field, query.request.context.get(field.name), rows, match, out)
         if self.schema.has_request_times:
             out[self._hour] = query.real_time % DAY // HOUR
             out[self._weekday] = (query.real_time // DAY + THURSDAY) % 7
@@ -74,6 +87,15 @@ class FieldFeatures(DeclaredGroup):
             return None
         meaning = f"How many values of `{label}` are the candidate's id, or one of its categories or tags."
         return self.features.add(f"{label}.matches", meaning)
+
+    def _fill_own(self, query: Query, candidates: Candidates, field: Field, rows: slice, out: Floats) -> None:
+        """A value that the request gives for each item."""
+        cells = query.context.get(field.name) or {}
+        ids = (candidates.ids or map(query.catalogue.ids.__getitem__, candidates.items.tolist())) if cells else [""]
+        column = field.column(list(map(cells.get, ids)))
+        out[rows] = field.encode(column).T
+        if field.name in self._relative:
+            out[self._relative[field.name]] = _relative(column, field.column(list(cells.values())))
 
     def _fill_shared(
         self, query: Query, items: Codes, field: Field, cell: Any, rows: slice, match: int | None, out: Floats
@@ -97,3 +119,14 @@ class FieldFeatures(DeclaredGroup):
                 if field.kind == "category":
                     values = query.item_feature(view.ref(field), items)
                     out += [bool(value) and value.casefold() in folded for value in values]
+
+
+def _relative(values: Floats, others: Floats) -> Array:
+    """The rows of `RELATIVE`. A price is high or low only beside the rest of its list."""
+    others = np.sort(others[~np.isnan(others)]).astype(np.float64)
+    if not len(others):
+        return np.full((len(RELATIVE), 1), np.nan)
+    below = np.where(np.isnan(values), np.nan, np.searchsorted(others, values) / len(others))
+    return np.array(
+        [below, (values - others.mean()) / (others.std() or np.nan), values / (others[len(others) // 2] or np.nan)]
+    )
