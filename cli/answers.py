@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,7 +13,16 @@ from shortlist.errors import InputError
 if TYPE_CHECKING:
     from shortlist.serving.answers import Answer
 
-Count = Annotated[int, typer.Option("-k", help="How many items.")]
+Count = Annotated[int | None, typer.Option("-k", help="How many items; 10 by default.")]
+Placement = Annotated[str | None, typer.Option(metavar="NAME", help="Names defaults under [placements].")]
+Fields = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="FIELD=VALUE",
+        help="Any field of the request, as a placement has it: seen=exclude, max_per.brand=2.",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Explain = Annotated[bool, typer.Option("--explain", help="Add each item's reasons.")]
 Context = Annotated[
@@ -28,10 +37,30 @@ NOTES = {
 
 
 def recommend(
-    user: str, k: Count = 10, context: Context = None, as_json: AsJson = False, explain: Explain = False
+    user: Annotated[str | None, typer.Argument(help="It can be left out with --cart.")] = None,
+    k: Count = None,
+    context: Context = None,
+    cart: Annotated[
+        list[str] | None, typer.Option(metavar="ITEM", help="Asks for what goes with it. Repeat for more.")
+    ] = None,
+    placement: Placement = None,
+    fields: Fields = None,
+    as_json: AsJson = False,
+    explain: Explain = False,
 ) -> None:
     """Print a user's best items."""
-    _print(shortlist.Recommender.open().recommend(user, k, context=_fields(context), explain=explain), as_json)
+    from shortlist.request import Request
+
+    asked = {
+        "user_id": user,
+        "k": k,
+        "context": _fields(context),
+        "cart": cart,
+        "placement": placement,
+        "explain": explain or None,
+    }
+    request = Request.of(**_request_fields(fields, asked))
+    _print(shortlist.Recommender.open().answer(request), as_json)
 
 
 def score(
@@ -41,20 +70,50 @@ def score(
     _print(shortlist.Recommender.open().score(user, items, context=_fields(context), explain=explain), as_json)
 
 
-def similar(item: str, k: Count = 10, as_json: AsJson = False) -> None:
-    """Print the items most like one item."""
-    _print(shortlist.Recommender.open().similar(item, k), as_json)
+def similar(
+    item: str, k: Count = None, placement: Placement = None, fields: Fields = None, as_json: AsJson = False
+) -> None:
+    """Print substitutes for one item."""
+    from shortlist.request import SimilarRequest
+
+    request = SimilarRequest.of(**_request_fields(fields, {"item_id": item, "k": k, "placement": placement}))
+    _print(shortlist.Recommender.open().answer(request), as_json)
 
 
 def batch(
     output: Annotated[Path, typer.Option("--output", "-o", help="A .parquet or .csv file.")],
-    users: Annotated[Path | None, typer.Option(help="A table with a user_id column. By default, everyone.")] = None,
-    k: Count = 10,
+    users: Annotated[
+        Path | None, typer.Option(help="A table with user_id, and optionally exclude and cart. By default, everyone.")
+    ] = None,
+    items: Annotated[Path | None, typer.Option(help="A table with item_id: the items to find substitutes for.")] = None,
+    all_similar: Annotated[bool, typer.Option("--similar", help="Find substitutes for every item.")] = False,
+    k: Count = None,
+    placement: Placement = None,
+    filters: Annotated[str | None, typer.Option(metavar="JSON", help="As a request has them.")] = None,
+    fields: Fields = None,
+    source: Annotated[bool, typer.Option("--source", help="Add the column source.")] = False,
+    titles: Annotated[bool, typer.Option("--titles", help="Add the column title.")] = False,
 ) -> None:
-    """Write many users' best items: user_id, item_id, rank, score."""
-    from shortlist.pipelines.batch import batch
+    """Write many lists: user_id (or similar_to), item_id, rank, score."""
+    try:
+        asked = _request_fields(fields, {"k": k, "placement": placement, "filters": filters and json.loads(filters)})
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"""--filters is not JSON: {error}. Write it as in '{{"genres": {{"any_of": ["Drama"]}}}}'."""
+        ) from None
 
-    typer.echo(f"Wrote the lists of {batch('.', output, users, k):,} users to {output}.")
+    from shortlist.pipelines.batch import plan_batch
+
+    lists = plan_batch(".", users, items, all_similar, source, titles, asked)
+    lists.write(output)
+    typer.echo(f"Wrote the lists of {len(lists.asked):,} {'items' if items or all_similar else 'users'} to {output}.")
+
+
+def _request_fields(assignments: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
+    from shortlist.config import parse_overrides, with_overrides
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    return with_overrides(given, parse_overrides(assignments or []))
 
 
 def _fields(assignments: list[str] | None) -> dict[str, str]:
@@ -73,6 +132,7 @@ def _print(answer: "Answer", as_json: bool) -> None:
         "probability": [None if entry.probability is None else f"{entry.probability:.1%}" for entry in answer],
         "title": [entry.title for entry in answer],
         "routes": [", ".join(why.routes) if why else None for why in reasons],
+        "rules": [", ".join(why.rules) if why else None for why in reasons],
         "because of": [", ".join(why.because_of) if why else None for why in reasons],
     }
     for name, cells in extras.items():

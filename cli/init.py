@@ -32,6 +32,7 @@ def init_command(
     rating: Annotated[str | None, _column("The rating, or none.")] = None,
     type: Annotated[str | None, _column("The kind of event (view, cart, buy), or none.")] = None,
     quantity: Annotated[str | None, _column("How many, with returns below zero; or none.")] = None,
+    basket: Annotated[str | None, _column("The order or the session, or none.")] = None,
     request_id: Annotated[str | None, _column("Joins a click to the list that it came from, or none.")] = None,
     position: Annotated[str | None, _column("An impression's place in its list, or none.")] = None,
     label: Annotated[

@@ -23,7 +23,8 @@ def print_report(report: Report) -> None:
         print_table(["by", "AUC", "GAUC", "NDCG@10", "log loss"], rows, numbers=range(1, 5))
         for note in wording.use_of_reranker(report):
             echo(note)
-    echo(f"\nVariety takes intra-list diversity from {variety.diversity_before:.3f} to {variety.diversity_after:.3f}.")
+    echo("\n".join(["", *wording.of_similar(report)]))
+    echo(f"Variety takes intra-list diversity from {variety.diversity_before:.3f} to {variety.diversity_after:.3f}.")
     notes = wording.cost_of_variety(report), wording.verdict(report), *wording.cautions(report), wording.refit(report)
     echo("\n".join(filter(None, notes)))
 

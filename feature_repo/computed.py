@@ -40,7 +40,7 @@ from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE
 from shortlist.feature_repo.views.user_history import Histories, bounded, event_arrays
 from shortlist.impressions import Counts
 from shortlist.io.event_types import served, without_impressions
-from shortlist.io.events import EVENT_SCHEMA, SHOWN_SCHEMA
+from shortlist.io.events import EVENT_SCHEMA, FULL_SCHEMA
 from shortlist.query import event_order
 from shortlist.release import Release
 from shortlist.workspace import Workspace
@@ -92,9 +92,9 @@ class ComputedImpressions(ComputedSource):
         assert schema
         self._key = USER if view == user_impressions.name else ITEM
         log = ds.dataset([release.log / EVENTS, release.log / RECORDED]).to_table(
-            SHOWN_SCHEMA.names, filter=ds.field(self._key).isin(ids)
+            FULL_SCHEMA.names, filter=ds.field(self._key).isin(ids)
         )
-        fresh = pa.concat_tables([SHOWN_SCHEMA.empty_table(), *(run.events() for run in _since(release, "event"))])
+        fresh = pa.concat_tables([FULL_SCHEMA.empty_table(), *(run.events() for run in _since(release, "event"))])
         clock, _ = basis.clock.advance(fresh[TIME].cast(pa.int64()).to_numpy())
         fresh = fresh.filter(pc.is_in(fresh[self._key], ids))
         log = pa.concat_tables([log, fresh.filter(lacking_from(log, fresh, config, basis.resolution))])

@@ -15,7 +15,19 @@ from typing import Any, Literal, NamedTuple
 import pyarrow as pa
 
 from shortlist.clock import now
-from shortlist.columns import CONTEXT, EVENT_ID, EVENT_TYPE, ITEM, POSITION, QUANTITY, RATING, REQUEST_ID, TIME, USER
+from shortlist.columns import (
+    BASKET,
+    CONTEXT,
+    EVENT_ID,
+    EVENT_TYPE,
+    ITEM,
+    POSITION,
+    QUANTITY,
+    RATING,
+    REQUEST_ID,
+    TIME,
+    USER,
+)
 from shortlist.config.inputs import EventsConfig
 from shortlist.database import Database, files_of
 from shortlist.errors import StoreError
@@ -23,7 +35,7 @@ from shortlist.feature_repo.stores.backend import digest
 from shortlist.files import take_lock
 from shortlist.io.cells import FLAGS, cell_text
 from shortlist.io.event_types import SERVED, SHOWN_AND, is_impression
-from shortlist.io.events import SHOWN_SCHEMA
+from shortlist.io.events import FULL_SCHEMA
 from shortlist.release import Basis
 from shortlist.workspace import JOURNAL_LOCK, Workspace
 
@@ -48,7 +60,7 @@ RESTORE = "Stop the server, and run `shortlist restore BACKUP`."
 
 ENTRIES_AT_ONCE, DROPPED_AT_ONCE = 200_000, 50_000
 EVENT_COLUMNS = (USER, ITEM, TIME, RATING, EVENT_TYPE, QUANTITY)
-RECORDED_COLUMNS = (*EVENT_COLUMNS, REQUEST_ID, POSITION, EVENT_ID)
+RECORDED_COLUMNS = (*EVENT_COLUMNS, REQUEST_ID, POSITION, BASKET, EVENT_ID)
 _STORED_COLUMNS = [f"list_{name}" if name == POSITION else name for name in RECORDED_COLUMNS]
 
 Kind = Literal["event", "item", "user", "erasure"]
@@ -82,7 +94,7 @@ class ShownList(NamedTuple):
     def impressions(self) -> Iterator[tuple[Any, ...]]:
         """A row for each item, with the columns of `Entries.events`."""
         for position, item in enumerate(self.items, start=self.first_position):
-            yield self.context_of(item), self.user, item, self.time, None, SERVED, None, self.request_id, position
+            yield self.context_of(item), self.user, item, self.time, None, SERVED, None, self.request_id, position, None
 
     def context_of(self, item: str) -> str | None:
         """As an event has it."""
@@ -98,14 +110,14 @@ class Entries(NamedTuple):
     position: int  # of the last one
     rows: list[Any]
 
-    def events(self, schema: pa.Schema = SHOWN_SCHEMA) -> pa.Table:
+    def events(self, schema: pa.Schema = FULL_SCHEMA) -> pa.Table:
         rows: list[Any] = []
         for _, _, detail, _, user, item, time, *others in self.rows:
             if item is None:
                 rows += ShownList(user=user, time=time, **json.loads(detail)).impressions()
             else:
                 rows.append((detail, user, item, time, *others))
-        return pa.table(dict(zip((CONTEXT, *SHOWN_SCHEMA.names), zip(*rows, strict=True), strict=True)), schema=schema)
+        return pa.table(dict(zip((CONTEXT, *FULL_SCHEMA.names), zip(*rows, strict=True), strict=True)), schema=schema)
 
     def changes(self) -> list[Change]:
         return [
@@ -285,6 +297,7 @@ class Journal:
             if self._format() < FORMAT:
                 connection.execute("ALTER TABLE entries ADD COLUMN previous TEXT")  # what a change replaced, as JSON
                 connection.execute("ALTER TABLE entries ADD COLUMN list_position INTEGER")  # of an impression
+                connection.execute("ALTER TABLE entries ADD COLUMN basket_id TEXT")
                 connection.execute(
                     "UPDATE entries SET timestamp = ? WHERE kind != 'event' AND timestamp IS NULL", [now()]
                 )

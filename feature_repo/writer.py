@@ -94,7 +94,7 @@ class Writer:
         """Works out an event's rows without writing them, so that the first real one waits for no compiler."""
         if checkpoint := self.reader.checkpoint:
             with contextlib.suppress(StoreError):
-                event = (0, "event", None, None, "?", "?", self._basis.clock.newest, *[None] * 5)
+                event = (0, "event", None, None, "?", "?", self._basis.clock.newest, *[None] * 6)
                 self._update(checkpoint).apply(Entries("event", 0, [event]))
                 self.reader.catalogue.set_trend(NO_ITEMS, Trend.blank(0))
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from shortlist.arrays import Array
+from shortlist.columns import ITEM
 from shortlist.funnel import Funnel
 from shortlist.impressions import POSITION_GROUPS, ImpressionSchema
 from shortlist.model import Model, Ranker
@@ -25,12 +26,14 @@ from shortlist.pipelines.replay.lists import ListRows, features, replay_lists
 from shortlist.pipelines.run import Run
 from shortlist.pipelines.split.folds import UNFITTED, Fold
 from shortlist.pipelines.split.impressions import TEST, TRAIN, VALID, Impressions
+from shortlist.pipelines.split.requests import ColdLists
 from shortlist.ranking.features.impressions import FEATURES, ITEM_RATE
 from shortlist.ranking.trees import sigmoid
 from shortlist.report import RerankerMetrics
 
 FEW_ITEMS = 2  # times the candidates. Recall then covers so much of the catalogue that the ranker will do
-RANDOM_SHARE, JUDGED_SHARE = 1 / 8, 1 / 4  # of `replay.requests`, and of `replay.held_out_requests`
+RANDOM_SHARE, COLD_SHARE = 1 / 8, 1 / 8  # of `replay.requests`
+JUDGED_SHARE = 1 / 4  # of `replay.held_out_requests`
 STOPPING_USERS = 8  # one user in so many says when to stop
 
 
@@ -81,6 +84,13 @@ def _from_impressions(
 def _from_random_items(run: Run, model: Model) -> tuple[Model, RerankerMetrics | None]:
     config, split = model.config, run.split
     folds = _thinned(split.examples, int(RANDOM_SHARE * config.replay.requests) + 1)
+    first_moments = split.timeline.first_moments(ITEM)
+    cold = (
+        fold._replace(requests=ColdLists.among(fold.requests, split.timeline.log, first_moments))
+        for fold in split.examples
+    )
+    if model.schema.items.words or model.schema.items.term_codes or model.schema.items.vectors:
+        folds += _thinned([fold for fold in cold if len(fold.requests)], int(COLD_SHARE * config.replay.requests) + 1)
     rows = replay_lists(run, model, folds, partial(features, is_training=True), "Replaying with random items")
     stops = rows.users % STOPPING_USERS == 0
     if stops.all() or not stops.any():

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from shortlist import similar
 from shortlist.attributes import Schema
 from shortlist.config import Config
+from shortlist.config.model import RecallConfig
 from shortlist.model import Model
 from shortlist.pipelines.compute.memory import Need
 from shortlist.pipelines.compute.workers import Workers
@@ -16,6 +18,7 @@ from shortlist.pipelines.prepare.prepare import Prepared
 from shortlist.pipelines.replay.shards import Shard, shards_of
 from shortlist.pipelines.split.folds import Split
 from shortlist.pipelines.split.requests import Requests
+from shortlist.recall.registry import route_class
 from shortlist.release import Release
 
 
@@ -44,6 +47,16 @@ class Run:
     def model(self, config: Config, period: int) -> Model:
         """Without a ranker yet: the routes of `config`, fitted on the periods up to this one."""
         return Model(config, self.schema, self.fits.assemble(config.recall, period))
+
+    def with_similar_routes(self, recall: RecallConfig) -> RecallConfig:
+        """`similar` needs some routes that recall may have dropped."""
+        fitted = self.fits.sequences(self.split.timeline.train)
+        needed = [
+            name
+            for name in similar.ROUTES
+            if name in self.config.recall.routes and route_class(name).applies_to(fitted)
+        ]
+        return recall.model_copy(update={"routes": tuple(dict.fromkeys([*recall.routes, *needed]))})
 
     def shards(self, config: Config, requests: Requests) -> list[Shard]:
         return shards_of(self.release, config, self.split.timeline.log, requests, self.workers.count)

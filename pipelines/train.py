@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,11 @@ from shortlist.feature_repo.views import definitions
 from shortlist.feature_repo.writer import Writer
 from shortlist.funnel import Funnel
 from shortlist.model import Model, Ranker
+from shortlist.pipelines.carts import add_cart_model
 from shortlist.pipelines.evaluate.backtest import backtest
 from shortlist.pipelines.evaluate.decide import decide
 from shortlist.pipelines.evaluate.metrics import evaluate
+from shortlist.pipelines.evaluate.other_lists import new_to_you, similar_metrics
 from shortlist.pipelines.examples.write import write_examples
 from shortlist.pipelines.fit.datasets import Examples
 from shortlist.pipelines.fit.ranker import Fitted, check_learnable, fit_ranker, refit_ranker, useful_routes
@@ -28,7 +31,6 @@ from shortlist.pipelines.report.page import write_report
 from shortlist.pipelines.rerank import add_reranker
 from shortlist.pipelines.run import Run
 from shortlist.progress import Stages, say
-from shortlist.recall.itemcf import ItemCF
 from shortlist.release import Release
 from shortlist.report import Report
 from shortlist.serving.promotion import objections_to, promote, prune
@@ -82,15 +84,23 @@ def build(prepared: Prepared, served: Release | None, stage: Stages) -> Writer:
         model, booster = replace(model, decisions=decide(run, model)), fitted.booster
     with stage("Fitting the reranker"):
         with_reranker, list_metrics = add_reranker(run, model)
+    with stage("Fitting for carts") if split.carts else nullcontext():
+        with_reranker, cart_metrics = add_cart_model(run, with_reranker)
     with stage("Evaluating"):
-        # Without the reranker: a past click could only fall on what was shown, so it cannot judge a change of order.
         if split.refit:  # valid has made its choices, so the ranker may now learn from it
             booster = refit_ranker(model.config, booster, valid_rows.of_features(fitted.names))
             model = replace(model, ranker=Ranker.of(booster))
+        # Without the reranker: a past click could only fall on what was shown, so it cannot judge a change of order.
         report, gains = evaluate(run, model, fitted)
+        report.test |= new_to_you(run, model) | cart_metrics
+        report.similar, report.reranker, report.decisions = (
+            similar_metrics(run, model),
+            list_metrics,
+            with_reranker.decisions,
+        )
+        write_report(release, report, gains)
         release.write(backtest(run, model, served))
         model = replace(with_reranker, ranker=model.ranker)
-        write_report(release, report.model_copy(update={"reranker": list_metrics, "decisions": model.decisions}), gains)
     with stage("Catching up"):
         refit_model(run, model, booster, fitted.names).save(release)
         shutil.rmtree(release.work)
@@ -133,6 +143,5 @@ def refit_model(run: Run, model: Model, booster: Booster, features: list[str]) -
         model = replace(model, ranker=Ranker.of(refit_ranker(config, booster, test_rows)))
     if config.refit:
         run.rows.write_stats("catch_up", [period])
-    # `similar` rests on ItemCF, so the release holds that also where recall has dropped it.
-    routes = tuple(name for name in run.config.recall.routes if name in (*config.recall.routes, ItemCF.name))
-    return replace(model, routes=run.fits.assemble(config.recall.model_copy(update={"routes": routes}), period))
+    recall = run.with_similar_routes((model.for_carts or model).config.recall)
+    return replace(model, routes=run.fits.assemble(recall, period))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
-Source = Literal["history", "profile", "popular", "fallback", "similar"]
+Source = Literal["history", "profile", "popular", "fallback", "similar", "cart"]
 
 
 def new_request_id() -> str:
@@ -19,11 +19,12 @@ class Explanation:
     ranker_rank: int
     because_of: list[str]  # the user's own items that speak for it
     contributions: dict[str, float]  # the features that moved its log-odds most
+    rules: list[str]  # what moved it after that: "pinned", "new item", "explored", or "boosted by 2"
 
 
 class Recommendation(NamedTuple):
     item_id: str
-    score: float  # between 0 and 1. It orders items, and is no calibrated probability
+    score: float  # the model's own, between 0 and 1, whatever the rules did to the order. It is not calibrated
     title: str | None = None
     explanation: Explanation | None = None
     probability: float | None = None  # of a click if it is shown; None without impressions to learn that from
@@ -39,7 +40,9 @@ class Mention:
 class Removal:
     item_id: str
     title: str | None
-    rule: Literal["seen", "blocklist", "hidden", "excluded", "filters", "variety"]
+    rule: Literal[
+        "seen", "blocklist", "hidden", "excluded", "filters", "cart", "max_per", "near_copies", "variety", "displaced"
+    ]
 
 
 @dataclass(frozen=True, slots=True)

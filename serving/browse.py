@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from shortlist.catalogue import ALL_TIME, UNKNOWN_ITEM
+from shortlist.catalogue import SLOWEST_TREND, UNKNOWN_ITEM
 from shortlist.columns import TITLE, USER
 from shortlist.errors import InputError
 from shortlist.feature_repo.retrieval import Retrieval
@@ -19,7 +19,6 @@ from shortlist.serving.loaded_release import LoadedRelease
 
 MAX_LISTED, MAX_SEARCH = 200, 200  # results, and characters in a search over HTTP
 SAMPLED_FROM = 10_000
-SLOWEST_TREND = ALL_TIME - 1
 
 
 def checked_limit(limit: int) -> int:

@@ -1,40 +1,38 @@
-"""One release in memory: its funnel, its features, and the workspace's rules. It turns a request into an answer."""
+"""One release in memory: its funnels, its features, and the workspace's rules. It turns a request into an answer."""
 
 import contextlib
 from collections.abc import Callable, Sequence
-from itertools import repeat
+from itertools import groupby, repeat
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from shortlist.arrays import HOUR, SECOND, Array, Codes, Mask
+from shortlist.arrays import SECOND, Array, Codes
 from shortlist.catalogue import UNKNOWN_ITEM, Catalogue
 from shortlist.clock import Clock
 from shortlist.config import Config
 from shortlist.errors import StoreError, UnknownItemError
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.reader import Reader
-from shortlist.feature_repo.stores.backend import digest
 from shortlist.feature_repo.writer import Writer
-from shortlist.funnel import AT_ONCE, Laps, Ranked, joined, make_query, real_time_of
-from shortlist.query import History, Query, User
-from shortlist.recall.itemcf import ItemCF
-from shortlist.recall.registry import load_route
-from shortlist.recall.route import Route
+from shortlist.funnel import AT_ONCE, Funnel, Laps, make_query, real_time_of
+from shortlist.lists import Rules, make_lists
+from shortlist.placements import AnyRequest, with_placement
+from shortlist.query import History, Query, User, recent_positives
 from shortlist.release import Release
 from shortlist.request import Request, ScoreRequest, SimilarRequest, check_context
-from shortlist.rules.exploration import explore
-from shortlist.rules.filters import Condition, passing
+from shortlist.rules.slots import Slot
+from shortlist.rules.variety import Variety
 from shortlist.serving.answers import Answer, Recommendation, Source
 from shortlist.serving.custom_views import CustomViews
 from shortlist.serving.explain import add_explanations, trace
 from shortlist.serving.health import StoreHealth
 from shortlist.serving.promotion import checked_funnel
-from shortlist.similar import similar_items
+from shortlist.serving.request_rules import RequestRules
+from shortlist.similar import SimilarFunnel
 from shortlist.workspace import WRITE_LOCK, Workspace
 
-CACHED_FILTERS = 64
 VISITOR_PACE = 30 * SECOND  # between the events of a history that comes without times
 
 Result = TypeVar("Result")
@@ -44,53 +42,80 @@ class LoadedRelease:
     def __init__(self, release: Release, settings: Config, journal: Journal | None) -> None:
         """`settings` are the workspace's. A replica has no `journal`, and so no writer."""
         self.release, self.workspace, self.funnel = release, Workspace.of(release), checked_funnel(release)
-        self.config = self.funnel.model.config
-        self.itemcf: Route | None = next(
-            (route for route in self.funnel.recall.routes if isinstance(route, ItemCF)), None
-        )
-        if self.itemcf is None and (release.routes / ItemCF.name).exists():  # `similar` reads it where recall does not
-            self.itemcf = load_route(ItemCF, self.config.recall, release.routes)
+        model = self.funnel.model
+        self.config, self._context = model.config, model.schema.context
+        self._for_similar, self._for_carts = SimilarFunnel(model), model.for_carts and Funnel(model.for_carts)
         self.writer = Writer(release, settings.store, journal) if journal else None
         self.reader = self.writer.reader if self.writer else Reader(release, settings.store, None)
         self.set_rules(settings)
         self.health = StoreHealth(self.reader, self.writer, settings.store)
-        self.custom_views, self._context = (
-            CustomViews(self.reader, may_write=bool(journal)),
-            self.funnel.model.schema.context,
-        )
+        self.custom_views = CustomViews(self.reader, may_write=bool(journal))
 
     @property
     def catalogue(self) -> Catalogue:
         return self.reader.catalogue
 
     def set_rules(self, settings: Config) -> None:
+        rules = RequestRules(self.funnel.model, settings)
         with self.reader.lock:
-            self.variety = self.funnel.model.variety(settings.rules)
-            self.blocklist, self._explored_share = settings.rules.blocklist, settings.serving.explore
-            self._masks: dict[tuple[tuple[str, Condition], ...], Mask] = {}
-            self._masks_hold_for: tuple[Catalogue, int] | None = None
+            self.rules = rules
 
-    def answer(self, request: Request, laps: Laps | None = None) -> Answer:
-        """`laps`, if given, gains the seconds that each stage took."""
+    def complete(self, request: AnyRequest) -> AnyRequest:
+        """With its placement's defaults, and checked against the release."""
+        request = with_placement(request, self.rules.placements)
         if request.context:
             check_context(self._context, request.context)
+        return request
+
+    def answer(self, request: Request, laps: Laps | None = None) -> Answer:
+        """To a request that is `complete`. `laps`, if given, gains the seconds that each stage took."""
         self.custom_views.keep_fresh()
         if isinstance(request, ScoreRequest):
             return self._score(request, laps)
-        return self._similar(request) if isinstance(request, SimilarRequest) else self._recommend(request, laps)
+        with self.reader.lock:
+            query = (
+                self._of_item(request, may_lag=True)
+                if isinstance(request, SimilarRequest)
+                else self._look_up(request, laps)
+            )
+            if query is None:
+                return self._fallback(request)
+            funnel, rules = self._funnel_for(query)
+            (listed,) = make_lists(funnel, [query], request.offset + request.k, rules, laps)
+            answer = self._listed(query, slots := listed.slots[request.offset :])
+            if rules.explored_share and request.user_id is not None:
+                answer.chances = [slot.chance for slot in slots]
+            if not request.explain:
+                return answer
+            answer.trace = trace(funnel, query, self.rules.blocklist, rules.variety, listed)
+        add_explanations(answer, funnel, query, slots, self.reader.lock)
+        return answer
 
-    def lists_for(self, user_ids: list[str], request: Request) -> list[tuple[list[str], Array]]:
-        """Each user's item ids and scores: what `answer` gives, with the users fetched in bulk and no fallback."""
+    def answer_all(self, requests: Sequence[Request]) -> list[tuple[Source, list[Slot]]]:
+        """The lists that `answer` would give, with the users read in bulk, and with no fallback or exploration."""
         with self.reader.lock:
             self.health.sync()
-            users = self.reader.users(user_ids)  # first, since it may bring new items in
-            self.custom_views.add_to(users, user_ids, self._real_time(request))
+            ids = [request.user_id for request in requests if request.user_id is not None]
+            users = self.reader.users(ids)  # first, since it may bring new items in
+            self.custom_views.add_to(users, ids, self._real_time(requests[0]))
             self.custom_views.require_all()
-            ids, lists = self.catalogue.ids, list[tuple[Codes, Array]]()
-            for start in range(0, len(users), AT_ONCE):
-                queries = [self.query(request, user) for user in users[start : start + AT_ONCE]]
-                lists += map(joined, self.funnel.pages(queries, request.k, self.variety))
-            return [([ids[item] for item in items.tolist()], scores) for items, scores in lists]
+            known, found = iter(users), []
+            for start in range(0, len(requests), AT_ONCE):
+                queries = [
+                    self._of_item(one)
+                    if isinstance(one, SimilarRequest)
+                    else self.query(one, None if one.user_id is None else next(known))
+                    for one in requests[start : start + AT_ONCE]
+                ]
+                for (funnel, rules), alike in groupby(queries, self._funnel_for):
+                    lists = make_lists(
+                        funnel, some := list(alike), requests[0].offset + requests[0].k, Rules(rules.variety)
+                    )
+                    found += [
+                        (_source_of(query), one.slots[requests[0].offset :])
+                        for query, one in zip(some, lists, strict=True)
+                    ]
+            return found
 
     def write(self, add: Callable[[Writer], Result], patience: float, is_repeatable: bool = False) -> Result:
         """Adds to the journal, and brings the online store up to date before returning.
@@ -114,20 +139,26 @@ class LoadedRelease:
         """Loads or compiles every kernel, so that the first request does not."""
         with self.reader.lock:
             ids = [self.catalogue.ids[item] for item in self.funnel.popular(self.query(Request()), 3)[0]]
-            for history in ([], ids, ids[:1]):
-                query = self.query(Request(history=history))
-                self.funnel.pages([query], 10, self.variety)
+            for request in (Request(), Request(history=ids, new_items=1), Request(history=ids[:1], cart=ids[1:])):
+                funnel, rules = self._funnel_for(query := self.query(request))
+                make_lists(funnel, [query], 10, rules)
                 self.funnel.score(query, np.array([UNKNOWN_ITEM], np.int32))
             if ids:
-                similar_items(query, self.itemcf, 10)
+                self._for_similar.rank([self._of_item(SimilarRequest(item_id=ids[0]))])
             if self.writer:
                 self.writer.rehearse()
 
     def query(self, request: Request, user: User | None = None) -> Query:
         """With the rules applied; by default, for the visitor whose history the request has. Hold the reader's lock."""
-        user = user or self._visitor(request.history or ())
-        allowed = self._allowed(request)
-        return make_query(self.config, request, user, self.catalogue, allowed, self._clock, self._context)
+        user, time = user or self._visitor(request.history or ()), self._real_time(request)
+        allowed = self.rules.allowed(self.catalogue, request, time, self.reader.newly_hidden())
+        query = make_query(self.config, request, user, self.catalogue, allowed, self._clock, self._context)
+        query.controls = self.rules.controls(query, allowed)
+        if len(query.cart.items) and not self._for_carts:  # the next best thing: as if they had just been taken
+            both: list[Any] = [user.history, History(query.cart.items, *query.cart[2:])]
+            query.user = user._replace(history=History(*map(np.concatenate, zip(*both, strict=True))))
+            query.recent = recent_positives(query.user.history, query.ties_together)
+        return query
 
     @property
     def _clock(self) -> Clock | None:
@@ -136,69 +167,45 @@ class LoadedRelease:
     def _real_time(self, request: Request) -> int:
         return real_time_of(request, self.catalogue, self._clock)
 
-    def _recommend(self, request: Request, laps: Laps | None) -> Answer:
-        offset = request.offset
-        with self.reader.lock:
-            if (query := self._look_up(request, laps)) is None:
-                query = self.query(request)
-                query.allowed[query.user.history.items] = False  # a visitor's, also where repeats are on
-                items, scores = self.funnel.popular(query, offset + request.k)
-                return self._answer(items[offset:], scores[offset:], "fallback")
-            (pages,) = self.funnel.pages([query], offset + request.k, self.variety, laps)
-            chances = self._explore(query, pages)
-            items, scores = (column[offset:] for column in joined(pages))
-            answer = self._answer(
-                items, scores, _source_of(query), probabilities=self.funnel.probabilities(query, items)
-            )
-            answer.chances = chances and chances[offset:]
-            if request.explain:
-                answer.trace = trace(self.funnel, query, self.blocklist, pages)
-        if request.explain:
-            skips = offset - np.cumsum([0, *(len(page.places) for page in pages)]).clip(max=offset)
-            shown = [(page, page.places[skip:]) for page, skip in zip(pages, skips, strict=False)]
-            add_explanations(answer, self.funnel, query, shown, self.reader.lock)
-        return answer
+    def _funnel_for(self, query: Query) -> tuple[Funnel, Rules]:
+        """Like items are what `similar` is for, and genres were spread for the home page only."""
+        rules = self.rules.of_lists
+        if isinstance(query.request, SimilarRequest):
+            return self._for_similar, Rules(Variety())
+        if len(query.cart.items) and self._for_carts:
+            return self._for_carts, rules._replace(variety=self.rules.variety_of_carts)
+        return self.funnel, rules
 
-    def _explore(self, query: Query, pages: list[Ranked]) -> list[float] | None:
-        """Changes the first of `pages`. A draw holds until the next event or hour, so that pages join up."""
-        if not self._explored_share or (user := query.request.user_id) is None:
-            return None
-        first, seed = (
-            pages[0],
-            [*digest(user), query.user.event_count, query.real_time // HOUR, *self.release.id.encode()],
-        )
-        places, chances = explore(first.places, first.ranker_scores, self._explored_share, seed)
-        pages[0] = first._replace(places=places, scores=first.ranker_scores[places])
-        return [*chances.tolist(), *(1.0 for page in pages[1:] for _ in page.places)]
+    def _fallback(self, request: Request) -> Answer:
+        query = self.query(request)
+        query.allowed[query.user.history.items] = False  # a visitor's, also where repeats are on
+        items, scores = self.funnel.popular(query, request.offset + request.k)
+        return self._answer(items[request.offset :], scores[request.offset :].tolist(), "fallback")
 
     def _score(self, request: ScoreRequest, laps: Laps | None) -> Answer:
         with self.reader.lock:
-            query = self._look_up(request, laps)
-            ids, codes = self._permitted(request.items)
-            scores, probabilities = self.funnel.score(query or self.query(Request()), codes, ids)
-            order, source = np.argsort(-scores, kind="stable"), _source_of(query) if query else "fallback"
-            probabilities = probabilities[order] if query and probabilities is not None else None
-            answer = self._answer(
-                codes[order], scores[order], source, [ids[at] for at in order.tolist()], probabilities
-            )
-            if not (request.explain and query):
-                return answer
-            candidates, matrix, places = self.funnel.describe(query, codes[order])
-        add_explanations(
-            answer, self.funnel, query, [(Ranked(places, scores, candidates, matrix, scores), places)], self.reader.lock
-        )
+            found = self._look_up(request, laps)
+            query, (ids, codes) = found or self.query(Request()), self._permitted(request.items)
+            funnel = self._funnel_for(query)[0]
+            scores, probabilities = funnel.score(query, codes, ids)
+            probabilities = probabilities if funnel is self.funnel else self.funnel.probabilities(query, codes, ids)
+            order, source = np.argsort(-scores, kind="stable"), _source_of(query) if found else "fallback"
+            probabilities = probabilities[order] if found and probabilities is not None else None
+            codes, ids = codes[order], [ids[at] for at in order.tolist()]
+            answer = self._answer(codes, scores[order].tolist(), source, ids, probabilities)
+        if request.explain and found:
+            add_explanations(answer, funnel, query, [Slot(item, 0) for item in codes.tolist()], self.reader.lock)
         return answer
 
-    def _similar(self, request: SimilarRequest) -> Answer:
-        with self.reader.lock:
+    def _of_item(self, request: SimilarRequest, may_lag: bool = False) -> Query:
+        if may_lag:
             with contextlib.suppress(StoreError):  # what is in memory will do
                 self.health.sync(has_fallback=True)
-            if request.item_id not in self.catalogue.codes:
-                raise UnknownItemError(
-                    f"There is no item {request.item_id!r}. Add it, or record an event on it, first."
-                )
-            query = self.query(request, self._visitor([request.item_id]))
-            return self._answer(*similar_items(query, self.itemcf, request.k), "similar")
+        if request.item_id not in self.catalogue.codes:
+            raise UnknownItemError(f"There is no item {request.item_id!r}. Add it, or record an event on it, first.")
+        query = self.query(request, self._visitor([request.item_id]))
+        query.allowed[query.recent.items] = False
+        return query
 
     def _look_up(self, request: Request, laps: Laps | None) -> Query | None:
         """The request with its features from the online store; None if that is down."""
@@ -224,46 +231,35 @@ class LoadedRelease:
         history = History(items, times, np.ones(len(items), np.float32), np.full(len(items), np.nan, np.float32))
         return self.reader.retrieval.visitor(history, self.catalogue)
 
-    def _allowed(self, request: Request) -> Mask | None:
-        """Rules act before recall, so that a narrow filter still gives a full list."""
-        catalogue, mask = self.catalogue, None
-        if request.filters or self.blocklist:
-            if self._masks_hold_for != (catalogue, catalogue.profile_version) or len(self._masks) > CACHED_FILTERS:
-                self._masks, self._masks_hold_for = {}, (catalogue, catalogue.profile_version)
-            is_live = request.filters.keys() - catalogue.attributes.columns  # a custom view's values move, and expire
-            if (key := tuple(request.filters.items())) not in self._masks or is_live:
-                self._masks[key] = passing(catalogue, request.filters, self._real_time(request))
-                self._masks[key][catalogue.codes_of(self.blocklist)] = False
-            mask = self._masks[key]
-        if excluded := request.exclude + self.reader.newly_hidden():
-            mask = np.ones(catalogue.size, bool) if mask is None else mask.copy()
-            mask[catalogue.codes_of(excluded)] = False
-        return mask
-
     def _permitted(self, items: Sequence[str]) -> tuple[list[str], Codes]:
         """The distinct ones that are neither hidden nor blocked, known or not."""
         ids = list(dict.fromkeys(items))
         codes = self.catalogue.codes_of(ids)
         barred = self.catalogue.hidden[codes]
-        if named := {*self.blocklist, *self.reader.newly_hidden()}:
+        if named := {*self.rules.blocklist, *self.reader.newly_hidden()}:
             barred |= np.array([item in named for item in ids], bool)
         return ([ids[at] for at in np.flatnonzero(~barred)], codes[~barred]) if barred.any() else (ids, codes)
+
+    def _listed(self, query: Query, slots: Sequence[Slot]) -> Answer:
+        items, source = np.array([slot.item for slot in slots], np.int32), _source_of(query)
+        probabilities = None if source == "similar" else self.funnel.probabilities(query, items)
+        return self._answer(items, [slot.score for slot in slots], source, probabilities=probabilities)
 
     def _answer(
         self,
         items: Codes,
-        scores: Array,
+        scores: list[float],
         source: Source,
         ids: list[str] | None = None,
         probabilities: Array | None = None,
     ) -> Answer:
         """`ids` are the caller's, of which some may be unknown."""
         codes, catalogue = items.tolist(), self.catalogue
-        titles = map(catalogue.titles.__getitem__, codes)
-        chances = repeat(None) if probabilities is None else probabilities.tolist()
-        rows = zip(
-            ids or map(catalogue.ids.__getitem__, codes), scores.tolist(), titles, repeat(None), chances, strict=False
+        titles, chances = (
+            map(catalogue.titles.__getitem__, codes),
+            repeat(None) if probabilities is None else probabilities.tolist(),
         )
+        rows = zip(ids or map(catalogue.ids.__getitem__, codes), scores, titles, repeat(None), chances, strict=False)
         entries = [tuple.__new__(Recommendation, row) for row in rows]  # twice as fast as calling the class
         answer = Answer(entries, self.release.id, source)
         answer.degraded += self.custom_views.outages
@@ -271,6 +267,10 @@ class LoadedRelease:
 
 
 def _source_of(query: Query) -> Source:
+    if isinstance(query.request, SimilarRequest):
+        return "similar"
+    if len(query.cart.items):
+        return "cart"
     if len(query.recent.items):
         return "history"
     return "profile" if len(query.user.terms) else "popular"

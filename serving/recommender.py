@@ -18,7 +18,7 @@ from shortlist.feature_repo.stores.backend import digest
 from shortlist.feature_repo.writer import Writer
 from shortlist.funnel import Laps
 from shortlist.io.ids import id_text
-from shortlist.request import Request, ScoreRequest, SimilarRequest
+from shortlist.request import Boost, Request, ScoreRequest, Seen, SimilarRequest
 from shortlist.rules.filters import Condition
 from shortlist.serving import browse, writes
 from shortlist.serving.answers import Answer, Listing, SampledUser
@@ -29,6 +29,8 @@ from shortlist.workspace import Workspace
 Id = str | int | float
 When = datetime | str | int | float
 Filters = Mapping[str, Condition | Mapping[str, Any]]
+Boosts = Boost | Mapping[str, Any] | Sequence[Boost | Mapping[str, Any]]
+Pins = Sequence[Id] | Mapping[Any, int]
 
 
 class Recommender:
@@ -74,32 +76,47 @@ class Recommender:
     def recommend(
         self,
         user_id: Id | None = None,
-        k: int = 10,
+        k: int | None = None,
         *,
         timestamp: When | None = None,
         history: Sequence[Id] | None = None,
         context: Mapping[str, Any] | None = None,
-        offset: int = 0,
+        offset: int | None = None,
         exclude: Sequence[Id] = (),
         filters: Filters | None = None,
-        explain: bool = False,
+        cart: Sequence[Id] | None = None,
+        seen: Seen | None = None,
+        max_per: Mapping[str, int] | None = None,
+        boost: Boosts | None = None,
+        pin: Pins | None = None,
+        new_items: int | None = None,
+        placement: str | None = None,
+        explain: bool | None = None,
     ) -> Answer:
         """The best items for a user or a visitor.
 
         Args:
             user_id: Whom the list is for. An unknown user gets popular items.
-            k: How many items.
+            k: How many items; 10 by default.
             timestamp: When the request is made; by default, at the newest event.
             history: In place of `user_id`, the items that a visitor has just touched, oldest first.
             context: Any of the fields of `events.context`, as in `{"device": "phone"}`.
             offset: How many of the best items to skip, for a later page.
             exclude: Items to leave out.
             filters: Conditions by item attribute, as in `{"genres": {"any_of": ["Drama"]}}`.
+            cart: Asks for what goes with these items, and for none of them. A product page is a cart of one.
+            seen: "exclude", "only" or "allow" the user's own items. By default, as `events.repeats` says.
+            max_per: The most items with one value of an attribute, as in `{"brand": 2}`.
+            boost: One or more of `{"by": 2, "filters": {...}}` and `{"by": 2, "number": "margin"}`.
+            pin: Items for the first positions, or a position from 1 for each, as in `{"50": 3}`.
+            new_items: How many of the first `k` slots go to new items.
+            placement: The name of some defaults for all of these, under `[placements]` in shortlist.toml.
             explain: Whether to add each item's reasons, and a trace of the funnel.
         """
-        rules = {"exclude": exclude, "filters": filters}
+        rules = {"exclude": exclude, "filters": filters, "max_per": max_per, "boost": boost, "pin": pin}
+        kind = {"cart": cart, "seen": seen, "new_items": new_items, "placement": placement}
         someone = {"user_id": user_id, "history": history, "timestamp": timestamp, "context": context}
-        return self.answer(Request.of(k=k, offset=offset, explain=explain, **someone, **rules))
+        return self.answer(Request.of(k=k, offset=offset, explain=explain, **someone, **rules, **kind))
 
     def score(
         self,
@@ -109,7 +126,9 @@ class Recommender:
         timestamp: When | None = None,
         history: Sequence[Id] | None = None,
         context: Mapping[str, Any] | None = None,
-        explain: bool = False,
+        cart: Sequence[Id] | None = None,
+        placement: str | None = None,
+        explain: bool | None = None,
     ) -> Answer:
         """Ranks the caller's own candidates, seen and unknown ones too. Only hidden and blocked items are left out.
 
@@ -119,23 +138,45 @@ class Recommender:
             timestamp: When the request is made; by default, at the newest event.
             history: The items that a visitor has just touched, oldest first.
             context: Any of the fields of `events.context` that describe the whole request.
+            cart: Ranks them by how well they go with these items.
+            placement: The name of some defaults, under `[placements]` in shortlist.toml.
             explain: Whether to add each item's reasons.
         """
         someone = {"user_id": user_id, "history": history, "timestamp": timestamp, "context": context}
-        return self.answer(ScoreRequest.of(items=items, explain=explain, **someone))
+        return self.answer(ScoreRequest.of(items=items, cart=cart, placement=placement, explain=explain, **someone))
 
     def similar(
-        self, item_id: Id, k: int = 10, *, exclude: Sequence[Id] = (), filters: Filters | None = None
+        self,
+        item_id: Id,
+        k: int | None = None,
+        *,
+        offset: int | None = None,
+        exclude: Sequence[Id] = (),
+        filters: Filters | None = None,
+        max_per: Mapping[str, int] | None = None,
+        boost: Boosts | None = None,
+        pin: Pins | None = None,
+        placement: str | None = None,
+        explain: bool | None = None,
     ) -> Answer:
-        """The items most like one item.
+        """Substitutes for one item. For what goes with it, give it to `recommend` as the cart.
 
         Args:
             item_id: That item. An unknown one is an error.
-            k: How many items.
+            k: How many items; 10 by default.
+            offset: How many of the best items to skip, for a later page.
             exclude: Items to leave out.
             filters: Conditions by item attribute.
+            max_per: The most items with one value of an attribute, as in `{"brand": 2}`.
+            boost: One or more of `{"by": 2, "filters": {...}}` and `{"by": 2, "number": "margin"}`.
+            pin: Items for the first positions, or a position from 1 for each, as in `{"50": 3}`.
+            placement: The name of some defaults for all of these, under `[placements]` in shortlist.toml.
+            explain: Whether to add each item's reasons, and a trace of the funnel.
         """
-        return self.answer(SimilarRequest.of(item_id=item_id, k=k, exclude=exclude, filters=filters))
+        rules = {"exclude": exclude, "filters": filters, "max_per": max_per, "boost": boost, "pin": pin}
+        return self.answer(
+            SimilarRequest.of(item_id=item_id, k=k, offset=offset, placement=placement, explain=explain, **rules)
+        )
 
     def answer(self, request: Request, laps: Laps | None = None) -> Answer:
         """What `recommend`, `score`, `similar` and the HTTP service all come down to.
@@ -144,7 +185,8 @@ class Recommender:
             request: Of any kind.
             laps: If given, it gains the seconds that each stage took.
         """
-        answer = self.manager.current.answer(request, laps)
+        loaded = self.manager.current
+        answer = loaded.answer(request := loaded.complete(request), laps)
         if self.manager.settings.serving.log_lists:
             self._served.add(request, answer, self.manager.settings.serving)
         return answer
@@ -254,4 +296,5 @@ class Recommender:
     def _change(self, kind: Literal["item", "user"], source: Any) -> int:
         loaded = self.manager.current
         changes = writes.profile_changes(source, kind, loaded.reader.store, loaded.config)
+        changes = writes.with_encoded_vectors(changes, loaded.reader.retrieval) if kind == "item" else changes
         return loaded.write(lambda writer: writer.add_changes(kind, changes), self._patience, is_repeatable=True)

@@ -93,7 +93,7 @@ class ServedLists:
             scores=json.dumps([entry.score for entry in answer]),
             request_time=request.timestamp or moment,
             first_position=request.offset + 1,
-            placement=None,
+            placement=request.placement,
             context=json.dumps(request.context) if request.context else None,
             chances=json.dumps(answer.chances) if answer.chances else None,
             is_due=is_shown and settings.count_served,

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from shortlist.clock import now
 from shortlist.columns import (
+    BASKET,
     CONTEXT,
     EVENT_ID,
     EVENT_TYPE,
@@ -25,11 +26,13 @@ from shortlist.columns import (
 )
 from shortlist.config import Config
 from shortlist.config.inputs import AttributesConfig, EventsConfig
+from shortlist.encoder import load_encoder, text_of
 from shortlist.errors import InputError
 from shortlist.feature_repo.journal import Change
+from shortlist.feature_repo.retrieval import Retrieval
 from shortlist.feature_repo.store import Store
 from shortlist.feature_repo.views.profiles import ITEM_PROFILE, USER_PROFILE
-from shortlist.io.attributes import HIDDEN, attribute_fields, clean_attributes
+from shortlist.io.attributes import HIDDEN, MULTI_VALUED, attribute_fields, clean_attributes
 from shortlist.io.events import clean_events, position_column
 from shortlist.io.names import find_column, listing, name_key, quoted, slug, slugs
 from shortlist.io.tables import to_arrow
@@ -72,7 +75,12 @@ def _with_flat_context(event: Any, config: Config) -> Any:
 def ignored_columns(table: pa.Table, config: EventsConfig) -> tuple[str, ...]:
     """The columns that no event keeps. One that looks meant for a field that its row lacks is an error."""
     users_names = {USER: config.user, ITEM: config.item, TIME: config.time, RATING: config.rating}
-    users_names |= {EVENT_TYPE: config.type, QUANTITY: config.quantity, REQUEST_ID: config.request_id}
+    users_names |= {
+        EVENT_TYPE: config.type,
+        QUANTITY: config.quantity,
+        REQUEST_ID: config.request_id,
+        BASKET: config.basket,
+    }
     users_names |= {f"label.{name}": name for name in config.label_columns}
     users_names |= {f"{CONTEXT}.{key}": name for name, key in slugs(config.context).items()}
     names = table.column_names
@@ -97,6 +105,7 @@ def profile_changes(source: Any, kind: Literal["item", "user"], store: Store, co
     schema, settings = store.arrow_schema(view), settings or AttributesConfig()
     are_dicts = isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source)
     changes: list[Change] = []
+    vectors = store.schema.items.vectors if kind == "item" else None
     for part in [list(same) for _, same in groupby(source, frozenset)] if are_dicts else [source]:
         if not len(table := as_table(part)):
             continue
@@ -107,11 +116,30 @@ def profile_changes(source: Any, kind: Literal["item", "user"], store: Store, co
             if are_dicts or not names:
                 raise InputError(f"{listing(spare)}: {kind}s have no such attribute. This release knows: {known}.")
             log.warning("Ignored %s: %ss have no such attribute. This release knows: %s.", listing(spare), kind, known)
+        lists = [name for name in names if schema.field(name).type == MULTI_VALUED]
         for row in cleaned.to_pylist():
-            if crowded := [name for name in names if isinstance(row[name], list) and len(row[name]) > MAX_VALUES]:
+            if vectors and row.get(vectors.column) and len(row[vectors.column]) != len(vectors.mean):
+                raise InputError(
+                    f"{quoted(row[key])} needs {len(vectors.mean)} numbers in {vectors.column!r}. Correct it."
+                )
+            if crowded := [name for name in lists if len(row[name] or ()) > MAX_VALUES]:
                 raise InputError(f"{quoted(row[key])} has over {MAX_VALUES} values in {crowded[0]!r}. Give fewer.")
             attributes = {name: row[name] for name in names if name != HIDDEN or row[name] is not None}
             changes.append(Change(row[key], attributes))
+    return changes
+
+
+def with_encoded_vectors(changes: list[Change], retrieval: Retrieval) -> list[Change]:
+    """A change to an item's texts brings its new vector along, so that no reader of the journal needs the encoder."""
+    attributes, release = retrieval.schema.items, retrieval.store.release
+    if not attributes.vectors or not release.encoder.exists():
+        return changes
+    columns, ids = [TITLE, *attributes.text], list({change.entity for change in changes})
+    profiles = dict(zip(ids, retrieval.profiles(ITEM_PROFILE, ids), strict=True))
+    for entity, edit, *_ in changes:
+        before, profiles[entity] = profiles[entity], profiles[entity] | edit
+        if (text := text_of(profiles[entity], columns)) != text_of(before, columns):
+            edit[attributes.vectors.column] = load_encoder(release.encoder).encode(text)
     return changes
 
 

@@ -7,6 +7,7 @@ from shortlist.errors import ShortlistError
 
 if TYPE_CHECKING:
     from shortlist.pipelines.backup import backup, restore
+    from shortlist.pipelines.batch import batch
     from shortlist.pipelines.init.initialise import init
     from shortlist.pipelines.train import train
     from shortlist.pipelines.training_rows import training_matrix
@@ -18,6 +19,7 @@ __all__ = [
     "Recommender",
     "ShortlistError",
     "backup",
+    "batch",
     "init",
     "restore",
     "train",
@@ -30,6 +32,7 @@ __all__ = [
 _HOMES = {
     "Recommender": "shortlist.serving.recommender",
     "backup": "shortlist.pipelines.backup",
+    "batch": "shortlist.pipelines.batch",
     "init": "shortlist.pipelines.init.initialise",
     "restore": "shortlist.pipelines.backup",
     "train": "shortlist.pipelines.train",

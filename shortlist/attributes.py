@@ -8,23 +8,45 @@ the ranker also reads the numbers and category codes themselves.
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
-from shortlist.arrays import Codes
+from shortlist.arrays import Array, Codes, Floats
 from shortlist.columns import TITLE
 from shortlist.fields import MOST_CATEGORIES, CustomView, Field
 from shortlist.impressions import ImpressionSchema
+from shortlist.text import MAX_WORDS, words_in
 
 MAX_GENRES = 64  # an item's genres fit in one integer
 MAX_TITLE_WORDS = 12
 WORD = re.compile(r"[^\W\d_]{2,}")  # letters only: a number in a title is often just the id
 
 Term = tuple[str, str | int]
+
+
+class Vectors(BaseModel):
+    """How a column of embeddings is centred on the catalogue's mean, and cut down to its main directions."""
+
+    column: str
+    mean: list[float]
+    directions: list[list[float]]
+
+    @cached_property
+    def _arrays(self) -> tuple[Array, Array]:
+        return np.array(self.mean), np.array(self.directions)
+
+    def project(self, cells: Sequence[Sequence[float] | None]) -> Floats:
+        """Of unit length. A missing vector, or one of another length, gives zeros."""
+        (mean, directions), projected = self._arrays, np.zeros((len(cells), len(self.directions)), np.float32)
+        for row, cell in zip(projected, cells, strict=True):  # one at a time, so that no sum depends on the batch
+            if cell and len(cell) == len(mean):
+                shortened = directions @ (cell - mean)
+                row[:] = shortened / (np.linalg.norm(shortened) + 1e-12)
+        return projected
 
 
 class Attributes(BaseModel):
@@ -34,6 +56,9 @@ class Attributes(BaseModel):
     categories: dict[str, list[str]] = {}
     numbers: dict[str, list[float]] = {}  # the edges of each column's buckets
     title_words: list[str] = []
+    text: list[str] = []  # the columns that are read with the title
+    words: dict[str, float] = {}  # of all those texts, each with its inverse document frequency
+    vectors: Vectors | None = None
     genre_column: str | None = None  # empty for none. A release of format 1 names none, and means its first column
     listed_only: bool = False  # an id that the table lacks is not on offer, whatever events it has
     filter_only: list[str] = []  # columns that no route and no ranker reads. Their vocabulary is empty
@@ -58,17 +83,17 @@ class Attributes(BaseModel):
     @cached_property
     def genres(self) -> list[str]:
         """The commonest values of the genre column. They are terms 0.."""
-        return [] if self.genre_column == "" else next(iter(self._words.values()), [])[:MAX_GENRES]
+        return [] if self.genre_column == "" else next(iter(self._values.values()), [])[:MAX_GENRES]
 
     @property
-    def _words(self) -> dict[str, list[str]]:
+    def _values(self) -> dict[str, list[str]]:
         """The values of each column that is no number, the genres first."""
         words = self.multi_valued | self.categories
         return {self.genre_column: words[self.genre_column]} | words if self.genre_column else words
 
     @cached_property
     def term_codes(self) -> dict[Term, int]:
-        terms: list[Term] = [(column, value) for column, values in self._words.items() for value in values]
+        terms: list[Term] = [(column, value) for column, values in self._values.items() for value in values]
         terms += [(column, bucket) for column in self.ranked_numbers for bucket in range(len(self.numbers[column]) + 1)]
         terms += [(TITLE, word) for word in self.title_words]
         return {term: code for code, term in enumerate(terms)}
@@ -93,8 +118,24 @@ class Attributes(BaseModel):
             if row[column] is not None and not math.isnan(row[column]):
                 terms.append((column, bisect_right(self.numbers[column], row[column])))
         if self.title_words and row[TITLE]:
-            terms += [(TITLE, word) for word in words_of(row[TITLE]) if (TITLE, word) in self.term_codes]
+            terms += [(TITLE, word) for word in title_terms(row[TITLE]) if (TITLE, word) in self.term_codes]
         return list(dict.fromkeys(terms))
+
+    def words_of(self, row: Mapping[str, Any]) -> list[int]:
+        """The codes of the known words of an item's texts."""
+        codes = self._word_codes
+        found = words_in(row.get(column) for column in (TITLE, *self.text)) if codes else ()
+        return [codes[word] for word in found if word in codes][:MAX_WORDS]
+
+    @cached_property
+    def word_weights(self) -> Floats:
+        weights = np.array(list(self.words.values()), np.float32)
+        weights.flags.writeable = False  # like a route's mapped arrays, so that both share one compilation
+        return weights
+
+    @cached_property
+    def _word_codes(self) -> dict[str, int]:
+        return {word: code for code, word in enumerate(self.words)}
 
     def known_terms_of(self, row: Mapping[str, Any]) -> list[int]:
         codes = self.term_codes
@@ -132,7 +173,7 @@ class Schema(BaseModel):
         return {view.ref(field): field.column([None])[0] for view in self.user_views for field in view.fields}
 
 
-def words_of(title: str) -> list[str]:
+def title_terms(title: str) -> list[str]:
     return list(dict.fromkeys(WORD.findall(title.casefold())))[:MAX_TITLE_WORDS]
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shortlist.arrays import DAY, Array, Codes, Mask, Times
+from shortlist.arrays import DAY, NO_ITEMS, Array, Codes, Floats, Mask, Times
 from shortlist.attributes import Attributes, Term, genre_bits, padded
 from shortlist.fields import CustomView, ItemRows
 from shortlist.impressions import Counts, ItemImpressions
@@ -18,8 +18,10 @@ NEVER = -(2**62)
 HALF_LIFE_DAYS = (1 / 24, 1 / 4, 1, 7, 30, 365)
 HALF_LIVES = np.array(HALF_LIFE_DAYS) * DAY
 ALL_TIME = len(HALF_LIFE_DAYS)  # the extra column of `heat`, from item_stats
+SLOWEST_TREND = ALL_TIME - 1
 COLD = -1e9  # the heat of an item without positives
 LEADERS = 1024
+MOST_COLD, FEW_POSITIVES, NEW_FOR = 2000, 5, 30 * DAY
 
 EVENT_COUNT, MEAN_RATING, LOG_POPULARITY, MEAN_DAY, DAY_SPREAD = range(5)
 STATS = ("event_count", "mean_rating", "log_popularity", "mean_day", "day_spread")
@@ -49,6 +51,8 @@ class Catalogue:
 
     values: Array  # the profile's numbers, then its category codes
     terms: Codes
+    words: Codes  # like `terms`, for the words of the title and the descriptions
+    vectors: Floats
     genres: Array
     stats: Array
     heat: Array  # log2 of each faded count, plus the time in half-lives: an order that the passing of time leaves alone
@@ -76,10 +80,13 @@ class Catalogue:
         self.codes: dict[str, int] = {}
         self.newest = NEVER  # the time of the newest event known
         self.profile_version = 0
+        self._cold = -1, NO_ITEMS  # with the `profile_version` that it holds for
         self._leaders: dict[int, Codes] = {}
         self._blanks: dict[str, Array] = {
             "values": np.full((1, len(attributes.value_names)), np.nan, np.float32),
             "terms": np.full((1, 1), -1, np.int32),
+            "words": np.full((1, 1), -1, np.int32),
+            "vectors": np.zeros((1, len(attributes.vectors.directions) if attributes.vectors else 0), np.float32),
             "genres": np.zeros(1, np.uint64),
             "stats": np.array([[0, np.nan, 0, np.nan, np.nan]], np.float32),
             "heat": np.full((1, ALL_TIME + 1), COLD),
@@ -115,11 +122,11 @@ class Catalogue:
 
     def set_profiles(self, codes: Codes, rows: Sequence[Mapping[str, Any]]) -> None:
         """`rows` has each item's row of `item_profile`."""
-        terms = padded((self._codes_for(self.attributes.terms_of(row)) for row in rows), self.terms.shape[1])
-        if extra := terms.shape[1] - self.terms.shape[1]:
-            for arrays in (self._blanks, self._storage):
-                arrays["terms"] = np.pad(arrays["terms"], ((0, 0), (0, extra)), constant_values=-1)
-            self.terms = self._storage["terms"][: self.size]
+        terms = self._fitting("terms", [self._codes_for(self.attributes.terms_of(row)) for row in rows])
+        words = self._fitting("words", map(self.attributes.words_of, rows))
+        self.words[codes] = words
+        if vectors := self.attributes.vectors:
+            self.vectors[codes] = vectors.project([row.get(vectors.column) for row in rows])
         if self.impressions:
             self.impressions.count_towards(self.terms, codes, -1)
         self.terms[codes] = terms
@@ -143,6 +150,7 @@ class Catalogue:
         self.stats[codes, LOG_POPULARITY] = np.nan_to_num(stats[:, LOG_POPULARITY])
         self.heat[codes, ALL_TIME] = np.where(counts > 0, np.log2(counts.clip(1)), COLD)
         self._leaders.pop(ALL_TIME, None)
+        self._cold = -1, NO_ITEMS
 
     def set_trend(self, codes: Codes, trend: Trend) -> None:
         """Later rows win where a code comes twice."""
@@ -173,6 +181,31 @@ class Catalogue:
         if len(found) < count and len(leaders) < self.size:
             found = self._by_heat(column, np.flatnonzero(allowed).astype(np.int32))
         return found[:count]
+
+    def cold(self) -> Codes:
+        """The latest items that had no positive at the last fit, so that only their content can speak for them."""
+        if self._cold[0] != self.profile_version:
+            self._cold = (
+                self.profile_version,
+                np.flatnonzero(self.stats[:, EVENT_COUNT] == 0)[-MOST_COLD:].astype(np.int32),
+            )
+        return self._cold[1]
+
+    def are_new(self, items: Codes) -> Mask:
+        """Whether they have next to no positives yet, and no event from long ago."""
+        first_seen = self.first_seen[items]
+        is_recent = (first_seen == NEVER) | (first_seen > self.newest - NEW_FOR)
+        are_new: Mask = is_recent & (self.stats[items, EVENT_COUNT] < FEW_POSITIVES)
+        return are_new
+
+    def _fitting(self, name: str, rows: Iterable[list[int]]) -> Codes:
+        """Lists of codes as rows for the matrix of that name, which is widened if they need it."""
+        matrix = padded(rows, width := self._blanks[name].shape[1])
+        if extra := matrix.shape[1] - width:
+            for arrays in (self._blanks, self._storage):
+                arrays[name] = np.pad(arrays[name], ((0, 0), (0, extra)), constant_values=-1)
+            setattr(self, name, self._storage[name][: self.size])
+        return matrix
 
     def _floor(self, column: int) -> tuple[float, int]:
         """The standing of the last leader, which no other item reaches."""

@@ -9,6 +9,7 @@ QUANTITY = "quantity"
 WEIGHT = "weight"  # above zero for a positive; zero for an event that only counts as seen
 EVENT_ID = "event_id"
 REQUEST_ID = "request_id"
+BASKET = "basket_id"
 POSITION = "position"  # of an impression in its list, from 1
 CONTEXT = "context"  # an event's values of the columns in `events.context`, as one JSON object
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
-from shortlist.arrays import Array, Codes, Floats, Mask, Times
+from shortlist.arrays import Array, Codes, Floats, Times
 from shortlist.io.cells import FLAGS, cell_text
 from shortlist.io.numbers import read_number
 
@@ -126,7 +126,7 @@ class ItemRows:
     def __init__(self, view: CustomView) -> None:
         self.view, self.columns = view, view.blank(1)
         self.encoded, self._expiries = view.encode(self.columns), np.zeros(1, np.int64)
-        self.derived: dict[Any, Mask] = {}  # what others have worked out from the rows, kept until one changes
+        self.derived: dict[Any, Any] = {}  # what others have worked out from the rows, kept until one changes
 
     def put(self, codes: Codes, columns: Mapping[str, Array], stamps: Times) -> None:
         """Later rows win where a code comes twice."""

@@ -1,25 +1,24 @@
-"""Requests from end to end: recall -> matrix -> trees -> rules. Training replays exactly these steps.
+"""Recall -> matrix -> trees. Training replays exactly these steps, and `lists.py` applies the rules to their result.
 
 Each stage takes several requests that share a catalogue, and finishes them all before the next begins, while its code
 and tables are in the CPU's cache. Serving is the case of one. No answer depends on which requests come with it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import repeat
+from dataclasses import dataclass
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
 from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask
-from shortlist.catalogue import EVENT_COUNT, NEVER, Catalogue
+from shortlist.catalogue import EVENT_COUNT, NEVER, UNKNOWN_ITEM, Catalogue
 from shortlist.clock import Clock
 from shortlist.config import Config
 from shortlist.config.model import Scoring
 from shortlist.fields import Field
 from shortlist.model import Model
-from shortlist.query import Query, User, recent_positives
+from shortlist.query import Query, User, one_step, recent_positives
 from shortlist.ranking.matrix import Assembler
 from shortlist.ranking.trees import sigmoid
 from shortlist.recall.fusion import Candidates
@@ -28,25 +27,23 @@ from shortlist.recall.registry import load_recall
 from shortlist.recall.repeats import most_bought
 from shortlist.request import Request
 from shortlist.reranker import Reranker, blend, place_among
-from shortlist.rules.variety import Variety
 
 AT_ONCE = 32  # requests. Any more, and their matrices crowd the cache
+CLOSEST_TEXT, COPY, COPY_RANK = "text.closest", 0.8, 40
 LANDMARK_STRIDE = 8  # of the recalled candidates, one in so many ties the reranker's scale to the ranker's
 
 
 class Ranked(NamedTuple):
-    """A list, and the work behind it."""
+    """One request's candidates, with their scores."""
 
-    places: Array  # in `candidates`, in the final order
-    scores: Array
     candidates: Candidates
     matrix: Floats
-    ranker_scores: Array  # of every candidate
+    scores: Array
+    is_eligible: Mask  # for the list. The others were only to be scored
 
-    @property
-    def items(self) -> Codes:
-        items: Codes = self.candidates.items[self.places]
-        return items
+    def scores_of(self, items: Codes) -> Array:
+        scores: Array = self.scores[self.candidates.places_of(items)]
+        return scores
 
 
 class Scored(NamedTuple):
@@ -72,46 +69,55 @@ class Funnel:
         self.assemble = Assembler(model.config.ranker.features, model.schema, self.recall.routes)
         self.trees = model.ranker.bind(self.assemble.names) if model.ranker else None
         self.reranker = Reranker(model, self.recall.routes)
+        self._closest = self.assemble.names.index(CLOSEST_TEXT) if CLOSEST_TEXT in self.assemble.names else None
         self.popularity = [route.name for route in self.recall.routes].index(Popularity.name)
 
-    def rank(self, queries: Sequence[Query], count: int, variety: Variety, laps: Laps | None = None) -> list[Ranked]:
-        """For each request, the best `count` of one set of candidates."""
-        start = perf_counter()
-        candidates = self.recall(queries, [self._leaders(query) for query in queries])
+    def rank(
+        self, queries: Sequence[Query], extras: Sequence[Codes] | None = None, laps: Laps | None = None
+    ) -> list[Ranked]:
+        """Each request's candidates, scored. Its `extras` are scored too."""
+        start, leaders = perf_counter(), list(map(self._leaders, queries))
+        candidates = self.recall(
+            queries, list(map(np.append, leaders, extras)) if extras and any(map(len, extras)) else leaders
+        )
         recalled = perf_counter()
         matrices = self.assemble(queries, candidates)
         assembled = perf_counter()
-        scores = list(map(self.scores, queries, candidates, matrices))
-        if share := self.model.decisions.blend:
-            odds = map(self.reranker.log_odds, queries, (some.items for some in candidates))
-            scores = list(map(blend, scores, odds, repeat(share)))
-        scored = perf_counter()
-        ranked = [
-            Ranked(*arrange(its_scores, query.catalogue.genres[some.items], count, variety), some, matrix, its_scores)
-            for query, some, matrix, its_scores in zip(queries, candidates, matrices, scores, strict=True)
-        ]
+        ranked = list(map(self._ranked, queries, candidates, matrices, leaders))
         if laps:
             laps.recall += recalled - start
             laps.matrix += assembled - recalled
-            laps.trees += scored - assembled
-            laps.rules += perf_counter() - scored
+            laps.trees += perf_counter() - assembled
         return ranked
 
-    def pages(
-        self, queries: Sequence[Query], count: int, variety: Variety, laps: Laps | None = None
-    ) -> list[list[Ranked]]:
-        """Ranks until each request has `count` items, each further run without the candidates of those before."""
-        found = []
-        for query, ranked in zip(queries, self.rank(queries, count, variety, laps), strict=True):
-            found.append(pages := [ranked])
-            lacking = count - len(ranked.places)
-            while lacking > 0 and len(ranked.places):
-                query = replace(query, allowed=query.allowed.copy(), memo={})
-                query.allowed[ranked.candidates.items] = False
-                (ranked,) = self.rank([query], lacking, variety, laps)
-                pages.append(ranked)
-                lacking -= len(ranked.places)
-        return found
+    def _ranked(self, query: Query, candidates: Candidates, matrix: Floats, leaders: Codes) -> Ranked:
+        items, decisions, scores = candidates.items, self.model.decisions, self.scores(query, candidates, matrix)
+        is_eligible = np.arange(len(items)) < candidates.recalled
+        if len(leaders):
+            is_eligible |= np.isin(items, leaders)
+        if not is_eligible.all():
+            scoring: Scoring = "funnel" if decisions.calibration or decisions.scoring == "funnel" else "both"
+            others = np.flatnonzero(~is_eligible)
+            scores[others] = self.scores_after_recall(query, candidates, matrix, others, scoring)
+        scores = self._with_copies_lifted(query, candidates, matrix, np.arange(len(items)), scores)
+        if decisions.blend:
+            scores = blend(scores, self.reranker.log_odds(query, items), decisions.blend)
+        return Ranked(candidates, matrix, scores, is_eligible)
+
+    def _with_copies_lifted(
+        self, query: Query, candidates: Candidates, matrix: Floats, places: Array, scores: Array
+    ) -> Array:
+        """An item without events that reads like one of the user's stands at least at `COPY_RANK`.
+
+        No model can learn that from a log, which holds few such copies, and the item needs its first events.
+        """
+        if self._closest is None or not (closest := matrix[self._closest, places]).max(initial=0) >= COPY:
+            return scores
+        is_copy = (closest >= COPY) & (query.catalogue.stats[candidates.items[places], EVENT_COUNT] == 0)
+        if not is_copy.any() or candidates.recalled <= COPY_RANK:
+            return scores
+        floor = np.sort(self.scores(query, candidates, matrix)[: candidates.recalled])[-COPY_RANK]
+        return np.where(is_copy & (scores < floor), floor * (0.99 + 0.01 * scores / floor), scores)
 
     def popular(self, query: Query, count: int) -> tuple[Codes, Array]:
         """Items and scores by popularity alone."""
@@ -124,19 +130,22 @@ class Funnel:
         `ids` are the caller's, of which some may be unknown.
         """
         scoring = self.model.decisions.scoring
-        if not self.reranker.calibration:
-            return Scored(self.scores_after_recall(query, *self.describe(query, items), scoring), None)
-        log_odds = self.reranker.log_odds(query, items, ids)
-        scores = (
-            sigmoid(log_odds)
-            if scoring == "reranker"
-            else self.scores_after_recall(query, *self.describe(query, items), scoring)
-        )
-        return Scored(scores, self.reranker.probabilities(log_odds))
+        log_odds = self.reranker.log_odds(query, items, ids) if self.reranker.calibration else None
+        if log_odds is not None and scoring == "reranker":
+            scores = sigmoid(log_odds)
+        else:
+            described = self.describe(query, items)
+            scores = self.scores_after_recall(query, *described, scoring)
+            scores = self._with_copies_lifted(query, *described, scores) if scoring in ("funnel", "both") else scores
+        return Scored(scores, None if log_odds is None else self.reranker.probabilities(log_odds))
 
-    def probabilities(self, query: Query, items: Codes) -> Array | None:
+    def probabilities(self, query: Query, items: Codes, ids: Sequence[str] | None = None) -> Array | None:
         """Of a click on each item, where the release has learnt from impressions."""
-        return self.reranker.probabilities(self.reranker.log_odds(query, items)) if self.reranker.calibration else None
+        return (
+            self.reranker.probabilities(self.reranker.log_odds(query, items, ids))
+            if self.reranker.calibration
+            else None
+        )
 
     def scores_after_recall(
         self, query: Query, candidates: Candidates, matrix: Floats, places: Array, scoring: Scoring
@@ -163,9 +172,7 @@ class Funnel:
     def describe(self, query: Query, items: Codes = NO_ITEMS) -> tuple[Candidates, Floats, Array]:
         """The candidates with `items` added, their matrix, and the column of each of `items`."""
         (candidates,) = self.recall([query], [items])
-        order = np.argsort(candidates.items)
-        places = order[np.searchsorted(candidates.items[order], items)]
-        return candidates, self.assemble([query], [candidates])[0], places
+        return candidates, self.assemble([query], [candidates])[0], candidates.places_of(items)
 
     def scores(self, query: Query, candidates: Candidates, matrix: Floats, places: Array | None = None) -> Array:
         if self.order == "ranker" and self.trees:
@@ -183,16 +190,6 @@ class Funnel:
         return most_bought(query, self.recall.depth) if self.order == "most_bought" else NO_ITEMS
 
 
-def joined(pages: Sequence[Ranked]) -> tuple[Codes, Array]:
-    """The items and scores of consecutive runs, the scores falling throughout."""
-    if len(pages) == 1:
-        return pages[0].items, pages[0].scores
-    scores = pages[0].scores
-    for page in pages[1:]:
-        scores = np.concatenate([scores, page.scores * scores[-1]])
-    return np.concatenate([page.items for page in pages]), scores
-
-
 def scores_by_rank(ranks: Array) -> Array:
     """For an order that comes without scores of its own."""
     scores: Array = 10 / (11 + ranks)
@@ -208,7 +205,7 @@ def make_query(
     clock: Clock | None = None,
     context: Sequence[Field] = (),
 ) -> Query:
-    """A request with its features. Items that the user has seen are ruled out unless repeats are on.
+    """A request with its features. Its cart is ruled out, and so are seen items unless it or the settings allow them.
 
     Args:
         config: The release's settings.
@@ -223,8 +220,11 @@ def make_query(
     if clock and time is not None:
         time = int(clock.reading(np.array([time]))[0])
     allowed = catalogue.available.copy() if allowed is None else catalogue.available & allowed
-    if not config.events.repeats:
+    seen = request.seen or ("allow" if config.events.repeats else "exclude")
+    if seen == "exclude":
         allowed[user.history.items] = False
+    elif seen == "only":
+        allowed &= np.bincount(user.history.items, user.history.weights, len(allowed)) > 0
     if not config.split.uses_request_time:
         time = None if user.last_time == NEVER else user.last_time
     together = config.split.ties_together
@@ -232,6 +232,9 @@ def make_query(
     query = Query(
         user, recent_positives(user.history, together), catalogue, now, allowed, {}, together, request, real_time
     )
+    if request.cart:
+        cart = np.unique(catalogue.codes_of(request.cart))
+        query.cart, allowed[cart] = one_step(cart[cart != UNKNOWN_ITEM], now), False
     if context:
         query.set_context(context, request.context)
     return query
@@ -241,10 +244,3 @@ def real_time_of(request: Request, catalogue: Catalogue, clock: Clock | None) ->
     if request.timestamp is not None:
         return request.timestamp
     return clock.newest if clock else catalogue.newest
-
-
-def arrange(scores: Array, genres: Array, count: int, variety: Variety) -> tuple[Array, Array]:
-    """The places of the final list among scored candidates, and its scores."""
-    by_score = np.argsort(-scores, kind="stable")
-    places, final = variety.arrange(scores[by_score], genres[by_score], count)
-    return by_score[places], final

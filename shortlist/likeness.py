@@ -1,4 +1,4 @@
-"""How alike items are by their attributes."""
+"""How alike items are by their attributes or their words. Both are terms here."""
 
 import numpy as np
 
@@ -43,6 +43,62 @@ def match_taste(terms: Codes, term_weights: Floats, taste: Floats, items: Codes,
             overlap += taste[term] * weight
             square += weight * weight
         out[at] = overlap / np.sqrt(square)
+
+
+@kernel
+def closest_cosines(terms: Codes, term_weights: Floats, others: Codes, items: Codes, slot_of: Codes) -> Floats:
+    """Each item's cosine to the closest of `others`, itself aside. `slot_of` has a zero for each term."""
+    closest, width = np.zeros(len(items), np.float32), terms.shape[1]
+    # For each term of `items`, a linked list of those that have it. An entry is 1 + its place in their rows.
+    following, scales = np.zeros(len(items) * width + 1, np.int32), np.empty(len(items), np.float32)
+    for at, item in enumerate(items):
+        scales[at] = 1 / _length(terms[item], term_weights)
+        for place, term in enumerate(terms[item]):
+            if 0 <= term < len(term_weights):
+                following[at * width + place + 1], slot_of[term] = slot_of[term], at * width + place + 1
+    overlaps, touched = np.zeros(len(items), np.float32), np.empty(len(items), np.int32)
+    for other in others:
+        count = 0
+        for term in terms[other]:
+            if term < 0:
+                break
+            entry = slot_of[term] if term < len(term_weights) else 0
+            while entry:
+                at = (entry - 1) // width
+                if not overlaps[at]:
+                    touched[count] = at
+                    count += 1
+                overlaps[at] += term_weights[term] ** 2 + TINY
+                entry = following[entry]
+        scale = 1 / _length(terms[other], term_weights) if count else 0
+        for at in touched[:count]:
+            if items[at] != other:
+                closest[at] = max(closest[at], overlaps[at] * scales[at] * scale)
+            overlaps[at] = 0
+    for item in items:
+        for term in terms[item]:
+            if 0 <= term < len(term_weights):
+                slot_of[term] = 0
+    return closest
+
+
+@kernel
+def cosine(one: Codes, other: Codes, term_weights: Floats) -> float:
+    """Of two items' rows of terms."""
+    overlap = 0.0
+    for term in one:
+        if 0 <= term < len(term_weights) and term in other:
+            overlap += term_weights[term] ** 2
+    return float(overlap / (_length(one, term_weights) * _length(other, term_weights))) if overlap else 0.0
+
+
+@kernel
+def _length(terms: Codes, term_weights: Floats) -> np.float32:
+    square = TINY
+    for term in terms:
+        if 0 <= term < len(term_weights):
+            square += term_weights[term] ** 2
+    return np.float32(np.sqrt(square))
 
 
 @kernel

@@ -4,7 +4,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,12 +60,23 @@ class Model:
     ranker: Ranker | None = None  # without one, the funnel ends with the matrix
     decisions: Decisions = field(default_factory=Decisions)
     reranker: Ranker | None = None  # for candidates that recall did not choose. It learns from impressions, if any
+    for_carts: "Model | None" = None  # where the log has baskets. It shares the schema and the folder of routes
 
     @classmethod
     def load(cls, release: Release) -> "Model":
         ranker, decisions = Ranker.load(release.model_file, release.trees), release.read(Decisions)
         reranker = Ranker.load(release.reranker_file, release.reranker) if release.reranker_file.exists() else None
-        return cls(release.config, release.schema, release.routes, ranker, decisions, reranker)
+        model = cls(release.config, release.schema, release.routes, ranker, decisions, reranker)
+        if not (carts := release.carts).folder.exists():
+            return model
+        for_carts = cls(
+            carts.read(Config),
+            model.schema,
+            model.routes,
+            Ranker.load(carts.model_file, carts.trees),
+            carts.read(Decisions),
+        )
+        return replace(model, for_carts=for_carts)
 
     def variety(self, rules: RulesConfig) -> Variety:
         """What the rules ask for, with "auto" standing for what was chosen on valid."""
@@ -73,14 +84,22 @@ class Model:
         return Variety.of(rules, chosen, has_genres=bool(self.schema.items.genres))
 
     def save(self, release: Release) -> None:
+        for folder in (release.routes, release.carts.folder):  # of a run that was cut short
+            shutil.rmtree(folder, ignore_errors=True)
+        release.write(self.schema)
+        link_folder(self.routes, release.routes)
+        self._save_rankers(release)
+        if self.for_carts:
+            release.carts.folder.mkdir()
+            self.for_carts._save_rankers(release.carts)
+
+    def _save_rankers(self, release: Release) -> None:
         assert self.ranker is not None
-        for document in (self.config.for_release(), self.schema, self.decisions):
+        for document in (self.config.for_release(), self.decisions):
             release.write(document)
         self.ranker.save(release.model_file, release.trees)
         if self.reranker:
             self.reranker.save(release.reranker_file, release.reranker)
-        shutil.rmtree(release.routes, ignore_errors=True)  # of a run that was cut short
-        link_folder(self.routes, release.routes)
 
 
 def lightgbm_names(names: Sequence[str]) -> list[str]:

@@ -12,6 +12,7 @@ from shortlist.fields import Field, context_terms
 from shortlist.impressions import Feedback
 from shortlist.kernels import kernel
 from shortlist.request import Request
+from shortlist.rules.controls import Controls
 
 RECENT_EVENTS = 50
 PAST_EVENTS = 200
@@ -57,6 +58,20 @@ class Recent(NamedTuple):
     ratings: Floats
 
 
+def one_step(items: Codes, time: int) -> Recent:
+    size = len(items)
+    return Recent(
+        items,
+        np.zeros(size, np.int32),
+        np.full(size, time),
+        np.ones(size, np.float32),
+        np.full(size, np.nan, np.float32),
+    )
+
+
+NO_EVENTS = one_step(NO_ITEMS, 0)
+
+
 @dataclass(slots=True)
 class Query:
     user: User
@@ -70,6 +85,8 @@ class Query:
     real_time: int = 0  # of the request. `now` is the same moment on the clock by which features age
     context: Mapping[str, Any] = field(default_factory=dict)  # see `set_context`
     context_terms: Codes = field(default_factory=NO_ITEMS.copy)
+    cart: Recent = NO_EVENTS  # its known items, as one step
+    controls: Controls | None = None  # a merchandiser's, where the request has any
 
     def set_context(self, fields: Sequence[Field], given: Mapping[str, Any]) -> None:
         """Every declared field in one form, however a log or a caller spelled it.

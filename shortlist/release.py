@@ -90,6 +90,16 @@ class Release:
         return self.folder / "reranker"
 
     @property
+    def encoder(self) -> Path:
+        """A copy of the sentence encoder, if the settings name one."""
+        return self.folder / "encoder"
+
+    @property
+    def carts(self) -> "Release":
+        """The model for carts has a folder of its own, laid out like the release."""
+        return Release(self.folder / "carts")
+
+    @property
     def plugins(self) -> Path:
         """Copies of the workspace's modules that hold routes and features."""
         return self.folder / "plugins"

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from shortlist.config.model import Decisions
 from shortlist.metrics import Interval
 
-RequestKind = Literal["next_click", "return_visit", "new_user"]
+RequestKind = Literal["next_click", "return_visit", "new_user", "new_to_you", "cart", "anonymous_cart"]
 ListName = Literal["popularity", "most_bought", "recall", "ranker", "served"]
 NamedInterval = Annotated[Interval, PlainSerializer(Interval._asdict)]
 
@@ -120,6 +120,14 @@ class RerankerMetrics(BaseModel):
     gain: dict[str, float]  # each feature's share, the largest first
 
 
+class SimilarMetrics(BaseModel):
+    """How often `similar` for a user's last item held what they took next, beside going by shared users alone."""
+
+    requests: int
+    hit_rate: float
+    by_users_alone: float
+
+
 class Span(BaseModel):
     events: int
     first: str  # in ISO 8601
@@ -138,6 +146,7 @@ class Report(BaseModel):
     by_user_events: list[Slice]
     by_item_events: list[Slice]
     ranker: RankerSummary
+    similar: dict[Literal["rare", "popular"], SimilarMetrics] = {}  # by how many events the one item had
     reranker: RerankerMetrics | None = None
     decisions: Decisions
     dropped_routes: list[str]

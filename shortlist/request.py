@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,7 @@ from shortlist.rules.filters import Condition
 
 MAX_K, MAX_OFFSET, MAX_EXPLAINED = 1000, 5000, 100
 MAX_HISTORY, MAX_CANDIDATES, MAX_EXCLUDED, MAX_FILTERS = 1000, 2000, 10_000, 20
+MAX_CART, MAX_PINS, MAX_NEW_ITEMS, MAX_CAPS, MAX_BOOSTS = 100, 20, 20, 5, 10
 MAX_CONTEXT_LENGTH = 200  # characters in one value
 FILTER_HINT = 'Write each as in {"genres": {"any_of": ["Drama"]}}, with any_of, all_of, none_of, at_least or at_most'
 _UNION_BRANCHES = ("str", "int", "float", "bool", "list[")  # pydantic puts these into a fault's place
@@ -77,6 +78,49 @@ Count = Annotated[int, Field(strict=True, ge=1, le=MAX_K), BeforeValidator(_plai
 Offset = Annotated[int, Field(strict=True, ge=0, le=MAX_OFFSET), BeforeValidator(_plain_number)]
 
 
+Position = Annotated[int, Field(strict=True, ge=1, le=MAX_K + MAX_OFFSET), BeforeValidator(_plain_number)]
+Filters = Annotated[dict[Attribute, Condition], Field(max_length=MAX_FILTERS)]
+Seen = Literal["exclude", "only", "allow"]
+
+
+class Boost(BaseModel):
+    """Multiplies the odds of the items that pass `filters` by `by`.
+
+    With `number`, the item with that attribute's highest value gets the whole factor, and the lowest none of it.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    by: float = Field(ge=0.001, le=1000)
+    filters: Filters = Field(default_factory=dict)
+    number: Attribute | None = None
+
+    @model_validator(mode="after")
+    def _tells_items_apart(self) -> Self:
+        if not (self.filters or self.number):
+            raise ValueError("give `filters`, `number` or both, or every item gets the same boost")
+        return self
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, Mapping | Boost) else value
+
+
+def _by_position(pins: Any) -> Any:
+    """A plain list fills the first positions."""
+    if not isinstance(pins, list | tuple):
+        return pins
+    if len(pins) > MAX_PINS:
+        raise ValueError(f"give at most {MAX_PINS} items")
+    return {item: position for position, item in enumerate(dict.fromkeys(map(_id, pins)), start=1)}
+
+
+Boosts = Annotated[list[Boost], BeforeValidator(_as_list, json_schema_input_type=Boost | list[Boost])]
+Pins = Annotated[
+    dict[Id, Position], BeforeValidator(_by_position, json_schema_input_type=list[str | float] | dict[str, int])
+]
+
+
 def _describe_body(schema: dict[str, Any], kind: type["Request"]) -> None:
     schema["properties"] = {name: field for name, field in schema["properties"].items() if name not in kind.unused}
     schema["examples"] = [kind.example]
@@ -104,8 +148,27 @@ class Request(BaseModel):
     k: Count = 10
     offset: Offset = 0
     exclude: list[Id] = Field(default_factory=list, max_length=MAX_EXCLUDED)
-    filters: dict[Attribute, Condition] = Field(
-        default_factory=dict, max_length=MAX_FILTERS, description="By item attribute."
+    filters: Filters = Field(default_factory=dict, description="By item attribute.")
+    cart: list[Id] = Field(
+        default_factory=list, max_length=MAX_CART, description="Asks for what goes with these items."
+    )
+    seen: Seen | None = Field(
+        default=None, description="What to do with the user's own items. By default, as `events.repeats` says."
+    )
+    max_per: dict[Attribute, Count] = Field(
+        default_factory=dict, max_length=MAX_CAPS, description="The most items with one value of an attribute."
+    )
+    boost: Boosts = Field(default_factory=list, max_length=MAX_BOOSTS)
+    pin: Pins = Field(
+        default_factory=dict,
+        max_length=MAX_PINS,
+        description="Items for the first positions, or a position from 1 for each.",
+    )
+    new_items: Annotated[int, Field(strict=True, ge=0, le=MAX_NEW_ITEMS), BeforeValidator(_plain_number)] = Field(
+        default=0, description="How many of the first `k` slots go to new items."
+    )
+    placement: str | None = Field(
+        default=None, max_length=MAX_CONTEXT_LENGTH, description="Names defaults for these fields in shortlist.toml."
     )
     explain: bool = Field(default=False, description=f"Adds the reasons, for at most {MAX_EXPLAINED} items.")
 
@@ -124,19 +187,27 @@ class Request(BaseModel):
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
+        self.check()
+        return self
+
+    def check(self) -> None:
+        """Raises `InputError` where two fields contradict each other."""
         if self.unused and (given := self.unused & self.model_fields_set):
             raise InputError(f"`{min(given)}`: there is no such field in this kind of request.")
         if self.user_id is not None and self.history is not None:
             raise InputError("Give `user_id` or `history`, not both. Record a known user's events instead.")
+        if len(set(self.pin.values())) < len(self.pin):
+            raise InputError("`pin` gives two items one position. Give each its own.")
+        if self.new_items and self.seen == "only":
+            raise InputError('`new_items` cannot act with `seen` = "only". Leave one of them out.')
         if self.explain and self.size > MAX_EXPLAINED:
             raise InputError(f"`explain` covers at most {MAX_EXPLAINED} items, not {self.size:,}. Ask for fewer.")
-        return self
 
 
 class ScoreRequest(Request):
     """The caller's own candidates, ranked for a user or a visitor."""
 
-    unused = frozenset({"k", "offset", "exclude", "filters"})
+    unused = frozenset({"k", "offset", "exclude", "filters", "seen", "max_per", "boost", "pin", "new_items"})
     example: ClassVar[dict[str, Any]] = {"user_id": "42", "items": ["50", "181"]}
 
     items: list[Candidate] = Field(
@@ -171,7 +242,7 @@ class ScoreRequest(Request):
 class SimilarRequest(Request):
     """The items most like one item."""
 
-    unused = frozenset({"user_id", "history", "timestamp", "context", "offset", "explain"})
+    unused = frozenset({"user_id", "history", "timestamp", "context", "cart", "seen", "new_items"})
     example: ClassVar[dict[str, Any]] = {"item_id": "50", "k": 10}
 
     item_id: Id

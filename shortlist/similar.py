@@ -1,38 +1,56 @@
-"""Items like a given one: those that the same people have, and those with the same attributes."""
+"""Substitutes for one item: those with like content that the same people have.
+
+What people have says little of an item with few events, so it counts by how many there are.
+"""
 
 import numpy as np
 
-from shortlist.arrays import NO_ITEMS, Array, Codes
-from shortlist.catalogue import LOG_POPULARITY
-from shortlist.likeness import match_taste, taste_in_terms
+from shortlist.arrays import Array, Floats
+from shortlist.catalogue import EVENT_COUNT, LOG_POPULARITY
+from shortlist.config.model import RecallConfig
+from shortlist.funnel import Funnel
+from shortlist.model import Model
 from shortlist.query import Query
-from shortlist.recall.itemcf import ItemCF
-from shortlist.recall.route import Route, best
+from shortlist.recall.fusion import Candidates
 
-ATTRIBUTE_SHARE = 0.25
-POOL = 100
-LAST_STEP = ItemCF.signals.index("decay_0")
+BY_USERS = "itemcf.decay_0"
+BY_CONTENT = ("attributes.cosine", "text.cosine", "vectors.cosine")
+ROUTES = ("itemcf", "attributes", "text", "vectors", "popularity")
+HALF_TRUSTED = 30  # events of the rarer of two items
+USERS_SHARE, UNLIKE_SHARE = 0.6, 0.35  # of the score; and of that, what an item of quite other content can get
 
 
-def similar_items(query: Query, itemcf: Route | None, count: int) -> tuple[Codes, Array]:
-    """`query` is that of a visitor who has touched the one item. Scores lie between 0 and 1.
+class SimilarFunnel(Funnel):
+    """Its queries are those of a visitor who has touched the one item. Scores lie between 0 and 1."""
 
-    `itemcf` is the fitted route of that name. Without it, the attributes alone decide.
-    """
-    catalogue, (item,) = query.catalogue, query.recent.items
-    query.allowed[item] = False
-    pool = itemcf.nominate(query, max(count, POOL)) if itemcf else NO_ITEMS
-    if len(pool) < count:  # a new or rare item has too few neighbours, so the attributes of all must decide
-        pool = np.flatnonzero(query.allowed).astype(np.int32)
+    def __init__(self, model: Model) -> None:
+        routes = tuple(name for name in ROUTES if (model.routes / name).exists())
+        recall = RecallConfig(
+            routes=routes,
+            options=model.config.recall.options,
+            weights={"popularity": 0},
+            newcomers=model.config.recall.newcomers,
+        )
+        ranker = model.config.ranker.model_copy(update={"features": ("routes",)})
+        config, schema = (
+            model.config.model_copy(update={"recall": recall, "ranker": ranker}),
+            model.schema.model_copy(update={"impressions": None}),
+        )
+        super().__init__(Model(config, schema, model.routes))
+        self._closest, rows = None, {name: row for row, name in enumerate(self.assemble.names)}
+        self._by_users, self._by_content = rows.get(BY_USERS), [rows[name] for name in BY_CONTENT if name in rows]
 
-    by_users = np.zeros((len(ItemCF.signals), len(pool)), np.float32)
-    if itemcf:
-        itemcf.describe(query, pool, by_users)
-    by_attributes, evenly = np.empty(len(pool), np.float32), np.ones(catalogue.term_count, np.float32)
-    taste = taste_in_terms(catalogue.terms, evenly, query.recent.items, query.recent.weights)
-    match_taste(catalogue.terms, evenly, taste, pool, by_attributes)
-    closeness = by_users[LAST_STEP] / max(by_users[LAST_STEP].max(initial=0), 1e-9)
-    popularity = np.tanh(catalogue.stats[pool, LOG_POPULARITY] / 10)  # settles ties
-    scores = 0.99 * ((1 - ATTRIBUTE_SHARE) * closeness + ATTRIBUTE_SHARE * by_attributes) + 0.005 * popularity
-    places = best(np.arange(len(pool), dtype=np.int32), scores.astype(np.float32), count)
-    return pool[places], scores[places].astype(np.float64)
+    def scores(self, query: Query, candidates: Candidates, matrix: Floats, places: Array | None = None) -> Array:
+        stats, signals = query.catalogue.stats, matrix.astype(np.float64)
+        scores = 0.005 * (1 + np.tanh(stats[candidates.items, LOG_POPULARITY] / 10))  # settles ties
+        # Only what the item has: one without a title is not unlike all others for that.
+        content = signals[[row for row in self._by_content if signals[row, : candidates.recalled].any()]].clip(0, 1)
+        likeness = content.mean(axis=0) if len(content) else np.ones(len(scores))
+        scores += 0.99 * (1 - USERS_SHARE) * likeness * bool(len(content))
+        if self._by_users is not None:
+            events = np.minimum(stats[candidates.items, EVENT_COUNT], stats[query.recent.items[0], EVENT_COUNT])
+            cosines = signals[self._by_users]
+            closeness = (cosines / max(cosines[: candidates.recalled].max(initial=0), 1e-9)).clip(max=1)
+            trusted = closeness * events / (events + HALF_TRUSTED)
+            scores += 0.99 * USERS_SHARE * trusted * (UNLIKE_SHARE + (1 - UNLIKE_SHARE) * likeness)
+        return np.asarray(scores if places is None else scores[places])

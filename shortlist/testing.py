@@ -16,12 +16,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from shortlist.arrays import DAY, HOUR, NO_ITEMS, Array, Codes, Floats, Mask, offsets_of
-from shortlist.attributes import Attributes, Schema, padded
+from shortlist.attributes import Attributes, Schema, Vectors, padded
 from shortlist.catalogue import HALF_LIVES, NEVER, UNKNOWN_ITEM, Catalogue, Trend
 from shortlist.config.model import Options, RecallConfig
 from shortlist.fields import CustomView, Field
 from shortlist.files import load_arrays, save_arrays
-from shortlist.query import History, Query, User, recent_positives
+from shortlist.query import History, Query, User, one_step, recent_positives
 from shortlist.ranking.group import FeatureGroup
 from shortlist.recall.fusion import Candidates, Recall
 from shortlist.recall.itemcf import ItemCF
@@ -49,7 +49,13 @@ class SampleData:
     """
 
     schema = Schema(
-        items=Attributes(multi_valued={"genres": GENRES}, categories={"kind": ["a", "b"]}, numbers={"year": [2000]}),
+        items=Attributes(
+            multi_valued={"genres": GENRES},
+            categories={"kind": ["a", "b"]},
+            numbers={"year": [2000]},
+            words=dict.fromkeys([*GENRES, "aa", "bb"], 1.5),
+            vectors=Vectors(column="embedding", mean=[2, 2, 0], directions=[[1, 0, 0], [0, 0.6, 0.8]]),
+        ),
         users=Attributes(categories={"club": GENRES}, numbers={"age": [40]}),
         views=[
             CustomView(name="offers", entity="item", join_key="item_id", fields=[Field(name="on_offer", kind="flag")]),
@@ -80,6 +86,10 @@ class SampleData:
             context_terms=events.items[:, None] % max(context_term_count, 1),
             context_term_count=context_term_count,
             has_item_flags=self.schema.has_item_flags,
+            item_words=self.catalogue.words.copy(),
+            word_weights=self.schema.items.word_weights,
+            has_item_vectors=bool(self.schema.items.vectors),
+            baskets=np.cumsum(np.diff(events.times, prepend=0) != 0).astype(np.int32),
         )
 
     def item_profile(self, item: int) -> dict[str, Any]:
@@ -91,7 +101,8 @@ class SampleData:
         genre = GENRES[item % len(GENRES)] if item <= ITEMS or item % 2 else "unheard of at the fit"
         genres = [genre, GENRES[0]] if item % 11 == 0 else [genre]
         year = 1980 + item % 40 if item % 13 else None
-        return {"genres": genres, "kind": "ab"[item % 2], "year": year, "offers:on_offer": item % 9 == 0}
+        content = {"title": f"{genre} film {'ab'[item % 2] * 2}", "embedding": [item % 6, item % 5, item % 2]}
+        return {"genres": genres, "kind": "ab"[item % 2], "year": year, "offers:on_offer": item % 9 == 0} | content
 
     def user_profile(self, user: int) -> dict[str, Any]:
         """A row of the user table, likewise.
@@ -179,6 +190,7 @@ class SampleData:
         query = Query(user, recent, self.catalogue, now, self.catalogue.available & allowed, real_time=now)
         fields = [field for field in self.schema.context if not field.per_item and len(recent.items) > 1]
         query.set_context(self.schema.context, {field.name: next(iter(field.values), 1) for field in fields})
+        query.cart = one_step(np.unique(recent.items[:2]), now)
         return query
 
 

@@ -66,7 +66,7 @@ def results(trees):
             scores = Trees(arrays, [assemble.names.index(name) for name in TREE_FEATURES])(matrix)
             found[f"{number}.scores.{leaves}"] = scores
         genres = data.catalogue.genres
-        places, _ = Variety(0.3, 2).arrange(np.sort(scores)[::-1].copy(), genres[candidates.items], 10)
+        places = Variety(0.3, 2, 2).arrange(data.catalogue, candidates.items, scores, 10)
         labels, weights = np.arange(len(scores)) == 3, np.ones(len(scores), np.float32)
         found[f"{number}.list"] = candidates.items[places]
         found[f"{number}.diversity"] = intra_list_diversity(candidates.items, genres)

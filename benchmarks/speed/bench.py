@@ -75,7 +75,7 @@ class Bench:
         loaded = self.recommender.manager.current
         with loaded.reader.lock:
             (found,) = loaded.reader.users([user])
-            return loaded.funnel.rank([loaded.query(Request(), found)], 10, loaded.variety)[0]
+            return loaded.funnel.rank([loaded.query(Request(), found)])[0]
 
     @cached_property
     def candidates(self) -> dict[str, list[str]]:

@@ -56,8 +56,12 @@ def column_maker(kind: ValueType) -> Callable[[Sequence[Any]], Array]:
 
 
 def rows_of(columns: Columns) -> list[dict[str, Any]]:
-    """A dict of cells for each row of a view without lists of numbers."""
-    cells = ([None if cell != cell else cell for cell in column.tolist()] for column in columns.values())
+    """A dict of plain values for each row, with None for a missing one."""
+
+    def plain(cell: Any) -> Any:
+        return cell.tolist() or None if isinstance(cell, np.ndarray) else None if cell != cell else cell
+
+    cells = (map(plain, column.tolist()) for column in columns.values())
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from feast import FeatureView, Field
 from feast.types import Array as ListOf
-from feast.types import Bool, Float32, String
+from feast.types import Bool, FeastType, Float32, String
 
 from shortlist.attributes import Attributes
 from shortlist.columns import TITLE
@@ -45,10 +45,12 @@ def item_profile_view(attributes: Attributes) -> FeatureView:
 
 
 def _attribute_fields(attributes: Attributes) -> list[Field]:
-    kinds = (
+    kinds: tuple[tuple[Iterable[str], FeastType, str], ...] = (
         (attributes.multi_valued, ListOf(String), "A multi-valued column of your table."),
         (attributes.categories, String, "A category of your table."),
         (attributes.numbers, Float32, "A number of your table."),
+        (attributes.text, String, "A text of your table."),
+        ([attributes.vectors.column] if attributes.vectors else [], ListOf(Float32), "The item's embedding."),
     )
     return [Field(name=name, dtype=dtype, description=meaning) for names, dtype, meaning in kinds for name in names]
 

@@ -27,9 +27,11 @@ from shortlist.pipelines.replay.outcomes import (
 from shortlist.pipelines.run import Run
 from shortlist.pipelines.split.folds import Split
 from shortlist.pipelines.split.timeline import Timeline
+from shortlist.recall.by_vectors import ByVectors
 from shortlist.recall.cohort import ByContext
 from shortlist.recall.flagged import Flagged
 from shortlist.recall.registry import route_class
+from shortlist.recall.text import Text
 from shortlist.report import (
     FunnelShares,
     ListMetrics,
@@ -83,7 +85,7 @@ def evaluate(run: Run, model: Model, fitted: Fitted) -> tuple[Report, Array]:
     clicks = test.take(~requests.is_return_visit)
     report = Report(
         test={
-            kind: _metrics(test.take(rows), routes, item_count, repeats) for kind, rows in kinds.items() if rows.any()
+            kind: metrics_of(test.take(rows), routes, item_count, repeats) for kind, rows in kinds.items() if rows.any()
         },
         by_user_events=_sliced(clicks, clicks.events, USER_EVENTS),
         by_item_events=_sliced(clicks, clicks.item_events, ITEM_EVENTS),
@@ -100,11 +102,17 @@ def evaluate(run: Run, model: Model, fitted: Fitted) -> tuple[Report, Array]:
 
 
 def _unasked_for(schema: Schema) -> list[str]:
-    """The routes that only come into question with a context or a custom view."""
-    return [ByContext.name] * (not schema.context) + [Flagged.name] * (not schema.views)
+    """The routes that only come into question with some further input."""
+    inputs = {
+        ByContext: schema.context,
+        Flagged: schema.views,
+        Text: schema.items.words,
+        ByVectors: schema.items.vectors,
+    }
+    return [route.name for route, given in inputs.items() if not given]
 
 
-def _metrics(outcomes: Outcomes, routes: Sequence[str], item_count: int, repeats: bool) -> Metrics:
+def metrics_of(outcomes: Outcomes, routes: Sequence[str], item_count: int, repeats: bool) -> Metrics:
     served, unvaried, scored = outcomes.gains(VARIED), outcomes.gains(UNVARIED), ~np.isnan(outcomes.scores)
     labels, scores = outcomes.labels[scored], outcomes.scores[scored]
 

@@ -4,18 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from shortlist.arrays import Codes, Floats, Mask
 from shortlist.attributes import Schema
+from shortlist.catalogue import EVENT_COUNT
 from shortlist.config import Config
 from shortlist.funnel import Funnel
 from shortlist.pipelines.examples.source import Example, ExampleSource
 from shortlist.pipelines.replay.shards import Shard
-from shortlist.pipelines.split.folds import Split, fold_of, held_out_folds, shown_folds
+from shortlist.pipelines.split.folds import Split, cart_folds, fold_of, held_out_folds, shown_folds
 from shortlist.pipelines.split.log import Log
 from shortlist.pipelines.split.timeline import timeline_of
 from shortlist.query import Query
 from shortlist.ranking.samplers import sample_candidates
 
 VISITOR_SHARE = 0.25  # of the requests lose their profile, or the ranker would lean on what a visitor lacks
+NEW_TO_YOU_SHARE = 0.12  # of the requests exclude seen items, where repeats are on
+STAPLE_DISCOUNT = 0.4  # a power of popularity
 NO_CONTEXT_SHARE, LEFT_OUT_SHARE = 0.1, 0.1  # of the requests lose all their context; of the others, each field
 
 
@@ -32,8 +36,8 @@ class NextItem(ExampleSource):
         if config.refit and timeline.by_time:  # under leave-one-out, test is no newer than train and teaches nothing
             refit = fold_of(timeline, config, timeline.test, timeline.valid, replay.held_out_requests)
         examples = [window for window in windows if len(window.requests)]
-        shown = shown_folds(timeline, config, test.fitted)
-        return Split(timeline, examples, stopping=valid, valid=valid, test=test, refit=refit, shown=shown)
+        shown, carts = shown_folds(timeline, config, test.fitted), cart_folds(timeline, config, test.fitted)
+        return Split(timeline, examples, stopping=valid, valid=valid, test=test, refit=refit, shown=shown, carts=carts)
 
     def examples(self, shard: Shard, funnel: Funnel, seed: int) -> Iterator[Example]:
         nothing = np.empty((0, len(funnel.assemble.names)), np.float32)
@@ -41,6 +45,8 @@ class NextItem(ExampleSource):
             queries, lots = [one.query for one in batch], [np.random.default_rng([seed, one.number]) for one in batch]
             for query, rng in zip(queries, lots, strict=True):
                 leave_some_out(query, funnel.model.schema, rng)
+                if shard.config.events.repeats and not query.request.cart and rng.random() < NEW_TO_YOU_SHARE:
+                    query.allowed[query.user.history.items] = False
             candidates = funnel.recall(queries)
             samples = [
                 sample_candidates(some.items, np.unique(one.labels), shard.config.replay.negatives, rng)
@@ -51,7 +57,16 @@ class NextItem(ExampleSource):
             by_place = dict(zip(found, matrices, strict=True))
             for at, (picks, labels, weights) in enumerate(samples):
                 rows = by_place[at].T[picks] if at in by_place else nothing
+                if queries[at].request.cart and not queries[at].user.event_count:
+                    weights = _against_staples(queries[at], candidates[at].items[picks], labels, weights)
                 yield Example(batch[at].number, rows, candidates[at].items[picks], labels, weights)
+
+
+def _against_staples(query: Query, items: Codes, labels: Mask, weights: Floats) -> Floats:
+    """What is in every basket says nothing of a stranger's cart, so popular negatives weigh more."""
+    popularity = (query.catalogue.stats[items, EVENT_COUNT] + 10) ** STAPLE_DISCOUNT
+    level = popularity[labels].mean() if labels.any() else 1
+    return np.where(labels, weights, weights * popularity / level).astype(np.float32)
 
 
 def leave_some_out(query: Query, schema: Schema, rng: np.random.Generator) -> None:

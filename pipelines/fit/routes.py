@@ -20,7 +20,7 @@ from shortlist.columns import ITEM, USER
 from shortlist.config.model import Options, RecallConfig
 from shortlist.fields import context_terms
 from shortlist.files import link_folder, load_arrays, save_arrays
-from shortlist.pipelines.prepare.vocabulary import term_matrix
+from shortlist.pipelines.prepare.vocabulary import term_matrix, word_matrix
 from shortlist.pipelines.split.timeline import Timeline
 from shortlist.progress import track
 from shortlist.recall.registry import options_for, route_class
@@ -98,6 +98,19 @@ class RouteFits:
         distinct = map(json.loads, contexts.dictionary.to_pylist() if contexts else ())
         return padded(context_terms(self.schema.context, context) for context in distinct)
 
+    @cached_property
+    def _first_words(self) -> Codes:
+        return word_matrix(self.schema.items, self.timeline.log.item_versions.first, self.timeline.log.item_ids)
+
+    def _words(self, period: int) -> Codes:
+        log = self.timeline.log
+        items = self.timeline.profiles(log.item_versions, period)
+        return (
+            self._first_words
+            if items is log.item_versions.first
+            else word_matrix(self.schema.items, items, log.item_ids)
+        )
+
     def _terms(self, period: int) -> tuple[Codes, Codes]:
         """The items' and the users', as they were at the end of a period."""
         log, item_terms, user_terms = self.timeline.log, self.item_terms, self._user_terms
@@ -116,9 +129,10 @@ class RouteFits:
         steps = (steps - np.repeat(steps[offsets[:-1]], sizes)).astype(np.int32)
         items, times, weights, ratings = log.events.take(kept)
         item_terms, user_terms = self._terms(period)
+        item_count = np.flatnonzero(self.timeline.item_periods() <= period)[-1] + 1
         return Sequences(
             *(offsets, items, steps, times, weights, ratings),
-            item_terms=_trimmed(item_terms[: np.flatnonzero(self.timeline.item_periods() <= period)[-1] + 1]),
+            item_terms=_trimmed(item_terms[:item_count]),
             item_term_count=len(self.schema.items.term_codes),
             user_terms=_trimmed(user_terms[users]),
             user_term_count=len(self.schema.users.term_codes),
@@ -128,6 +142,10 @@ class RouteFits:
             context_terms=self._context_terms[log.contexts.indices.to_numpy()[kept] if log.contexts else kept[:0]],
             context_term_count=self.schema.context_term_count,
             has_item_flags=self.schema.has_item_flags,
+            item_words=_trimmed(self._words(period)[:item_count]),
+            word_weights=self.schema.items.word_weights,
+            has_item_vectors=bool(self.schema.items.vectors),
+            baskets=log.baskets[kept],
         )
 
 

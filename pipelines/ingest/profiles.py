@@ -130,7 +130,11 @@ class Profiles:
 
     def check_categories(self, table: duckdb.DuckDBPyRelation) -> None:
         for field in self.schema:
-            if field.name in self.sources and field.name != TITLE and field.type in (CATEGORY, MULTI_VALUED):
+            if (
+                self.sources.get(field.name) in self.config.attributes
+                and field.name != TITLE
+                and field.type in (CATEGORY, MULTI_VALUED)
+            ):
                 values = f'"{field.name}"' if field.type == CATEGORY else f'unnest("{field.name}")'
                 [(count,)] = table.select(f"{values} AS value").aggregate("count(DISTINCT value)").fetchall()
                 if count > MAX_CATEGORIES:

@@ -247,6 +247,8 @@ class Draft:
     def _guess_from_event_rows(self, key: str, sample: pa.Table, first_batch: FileBatch) -> None:
         section = _SECTIONS[key]
         found = guess_attributes(sample, of_items=key == ITEM)
+        if found.vectors:
+            found.left_out[found.vectors], found.vectors = "vectors need an item table", None
         for name in sample.column_names:
             del self.left_out["events"][name]
         self.left_out["events"] |= found.left_out
@@ -260,6 +262,7 @@ class Draft:
         self.sections[section] |= found.settings()
         self.left_out[section] = found.left_out
         if section == "items":
+            self.comments["items.text"] = "its words are read with the title's"
             self.comments["items.genres"] = "variety rules spread a list over its values"
             if found.categories and not found.genres:
                 self.warnings.append(

@@ -15,8 +15,10 @@ from shortlist.io.names import words
 from shortlist.io.numbers import read_number
 from shortlist.io.times import date_readings
 from shortlist.pipelines.ingest.context import CODES
+from shortlist.text import words_in
 
-_MOST_CATEGORIES = 20_000
+_MOST_CATEGORIES, _MOST_TEXTS, _WORDS_OF_PROSE = 20_000, 3, 6
+_VECTOR = re.compile(r"\[\s*(-?\d++\.?\d*+(e[-+]?\d++)?[\s,]*+){8,}\]")
 _TITLES = (
     r"(\w+ )?title",
     r"((item|product|article|display|full|movie|book|track|game) ?)?name",
@@ -42,6 +44,8 @@ class GuessedAttributes:
     categories: list[str] = field(default_factory=list)
     multi_valued: list[str] = field(default_factory=list)
     numbers: list[str] = field(default_factory=list)
+    text: list[str] = field(default_factory=list)
+    vectors: str | None = None
     genres: str | None = None
     separators: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # with the reason
@@ -57,6 +61,8 @@ def guess_attributes(sample: pa.Table, *, of_items: bool) -> GuessedAttributes:
     if of_items:
         found.title = _title(columns)
     for name, cells in columns.items():
+        if of_items and name != found.title and _add_content(name, cells, found):
+            continue
         if name != found.title and (
             reason := _reason_to_leave_out(name, cells, of_items) or _add_by_kind(name, cells, found)
         ):
@@ -82,6 +88,25 @@ def _spaced(name: str) -> str:
 def _title(columns: dict[str, list[Any]]) -> str | None:
     short = [name for name, cells in columns.items() if cells and median(map(len, cells)) <= 200]
     return next((name for title in _TITLES for name in short if re.fullmatch(title, _spaced(name))), None)
+
+
+def _add_content(name: str, cells: list[Any], found: GuessedAttributes) -> bool:
+    """Files the column as text or as vectors, if it is either."""
+    some = cells[:: len(cells) // 200 + 1]
+    if not some or len(set(map(str, some))) < 0.6 * len(some) or re.search(_LISTS, _spaced(name)):
+        return False
+    if not found.vectors and all("." in str(cell) and _VECTOR.fullmatch(str(cell)) for cell in some):
+        found.vectors = name
+        return True
+    is_prose = isinstance(some[0], str) and median(len(words_in([str(cell)])) for cell in some) >= _WORDS_OF_PROSE
+    if (
+        is_prose
+        and len(found.text) < _MOST_TEXTS
+        and not any(mark in some[0] for mark in ("://", DEFAULT_SEPARATOR))
+        and not is_list(some[0])
+    ):
+        found.text.append(name)
+    return name in found.text
 
 
 def _reason_to_leave_out(name: str, cells: list[Any], of_items: bool) -> str | None:

@@ -48,6 +48,11 @@ _NAMES = {
         "(?:invoice|order|purchase|transaction|review|rating|visit|view|click|created|occurred).*(?:date|time|timestamp|at|on)",
         ".*(?:time|date|datum|fecha|epoch).*|.*edat|day|when|t",
     ),
+    "basket": (
+        "(?:basket|cart|order|invoice|transaction|receipt|bestell|rechnungs)" + _ID,
+        "basket|invoice",
+        "(?:session|visit)" + _ID + "|session",
+    ),
     "request_id": (
         "(?:request|ranking|slate|search|srch|recommendation|rec)(?:id|uid|uuid)",
         "(?:impression|list|query)id",
@@ -66,7 +71,7 @@ _NAMES = {
     ),
 }
 _REQUIRED = ("user", "item", "time")
-EVENT_ROLES, LIST_ROLES = (*_REQUIRED, "rating", "type", "quantity"), ("request_id", "position")
+EVENT_ROLES, LIST_ROLES = (*_REQUIRED, "rating", "type", "quantity", "basket"), ("request_id", "position")
 _MAX_TYPES = 50
 _COMMON_TYPES = {"view", "pv", "click", "cart", "addtocart", "buy", "purchase", "sale", "like", "return", "refund"}
 NONE = "none"
@@ -104,7 +109,7 @@ def guess_roles(
             candidates = [name for name in free if _holds_event_types(cells[name])]
         if len(candidates) == 1:
             roles[role] = candidates[0]
-        elif candidates or role in _REQUIRED:
+        elif (candidates and role != "basket") or role in _REQUIRED:
             questions.append((role, candidates))
     if questions:
         raise InputError(_questions_text(questions, [name for name in names if name not in roles.values()], cells))

@@ -36,6 +36,7 @@ def init(
     rating: str | None = None,
     type: str | None = None,
     quantity: str | None = None,
+    basket: str | None = None,
     request_id: str | None = None,
     position: str | None = None,
     label: Sequence[str] | None = None,
@@ -62,6 +63,7 @@ def init(
         rating: The log's column of ratings, or "none" to use none.
         type: The log's column of event types, such as view, cart and buy, or "none" to use none.
         quantity: The log's column of quantities, in which zero or less is a return, or "none" to use none.
+        basket: The log's column of orders or sessions, or "none" to take a user's events of one time as a basket.
         request_id: The log's column that joins a click to its list, or "none" to use none.
         position: The log's column of each impression's place in its list, or "none" to use none.
         label: For a log with one row for each shown item, what says that it was taken: columns of flags, or rules
@@ -104,7 +106,7 @@ def init(
         "users": {"encoding": users_encoding or encoding},
     }
     roles = {"user": user, "item": item, "time": time, "rating": rating, "type": type, "quantity": quantity}
-    roles |= {"request_id": request_id, "position": position}
+    roles |= {"basket": basket, "request_id": request_id, "position": position}
     try:
         with ExitStack() as on_failure:
             sections = {

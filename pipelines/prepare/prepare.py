@@ -18,6 +18,7 @@ from shortlist.attributes import Schema
 from shortlist.clock import now
 from shortlist.columns import EVENTS, ITEM_HISTORY, ITEMS, RECORDED, USER_HISTORY, USERS
 from shortlist.config import Config
+from shortlist.encoder import copy_encoder, load_encoder
 from shortlist.errors import InputError, StoreError
 from shortlist.feature_repo.custom.declarations import Pinned, pinned_views
 from shortlist.feature_repo.custom.project import is_in_workspace
@@ -28,6 +29,7 @@ from shortlist.io.events import event_schema
 from shortlist.io.names import listing
 from shortlist.io.output import write_table
 from shortlist.pipelines.examples import source_of
+from shortlist.pipelines.prepare.content import add_encoded_vectors
 from shortlist.pipelines.prepare.context_fields import fit_context
 from shortlist.pipelines.prepare.custom_rows import copy_custom_views
 from shortlist.pipelines.prepare.feature_rows import FeatureRows
@@ -42,11 +44,14 @@ from shortlist.pipelines.prepare.sources import (
 from shortlist.pipelines.prepare.vocabulary import fit_schema, unlisted_items
 from shortlist.pipelines.split.folds import Split
 from shortlist.pipelines.split.log import Log, load_log
+from shortlist.placements import check_placements
 from shortlist.plugins import pin, write_copies
 from shortlist.progress import say
 from shortlist.ranking.features.fields import FieldFeatures
 from shortlist.ranking.matrix import group_class
+from shortlist.recall.by_vectors import ByVectors
 from shortlist.recall.registry import check_recall
+from shortlist.recall.text import Text
 from shortlist.release import Basis, Release
 from shortlist.rules.variety import Variety
 from shortlist.serving.served_lists import ServedLists
@@ -94,6 +99,7 @@ def prepare(workspace: Workspace, config: Config) -> Prepared:
     config = pin(config, workspace.root)
     check_recall(config.recall)
     Variety.of(config.rules, auto=Variety(), has_genres=bool(config.items and config.items.genre_column))
+    check_placements(config.placements)
     for name in config.ranker.features:
         group_class(name)
     if (config.features.views or config.events.context) and FieldFeatures.name not in config.ranker.features:
@@ -153,10 +159,21 @@ def _prepare_new(
     release = workspace.new_release()
     try:
         write_log(release.log)
+        if config.items and config.items.encoder:
+            copy_encoder(config.items.encoder, workspace.root, release.encoder)
+            add_encoded_vectors(release.log, config.items, load_encoder(release.encoder))
         prepared = _load(release, config, pinned)
         timeline = prepared.split.timeline
         if prepared.schema.items.listed_only and (unlisted := unlisted_items(timeline.log)):
             say(f"  The item table lacks {listing(unlisted, most=5)}, so no list offers that. See `items.complete`.")
+        if config.items and (
+            unread := [
+                name
+                for name, route in (("text", Text), ("vectors", ByVectors), ("encoder", ByVectors))
+                if getattr(config.items, name) and route.name not in config.recall.routes
+            ]
+        ):
+            say(f"  `items.{unread[0]}` reaches no model, since `recall.routes` lacks the route that reads it.")
         per_item = [field.name for field in prepared.schema.context if field.per_item]
         if per_item and not prepared.schema.impressions:
             say(

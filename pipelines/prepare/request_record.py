@@ -24,6 +24,11 @@ def record_requests(split: Split, folder: Path) -> None:
     parts = [*(("train", fold) for fold in split.examples), ("valid", split.valid), ("test", split.test)]
     parts += [] if split.stopping is split.valid else [("stopping", split.stopping)]
     parts += [("catch_up", split.refit)] if split.refit else []
+    parts += (
+        [("carts", fold) for fold in (*split.carts.examples, split.carts.valid, split.carts.test)]
+        if split.carts
+        else []
+    )
     requests = pa.concat_tables(_requests(log, part, fold) for part, fold in parts)
     pq.write_table(requests, folder / REQUESTS, compression="zstd")
 

@@ -7,14 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.arrays import Array, Codes, Mask
-from shortlist.attributes import Attributes, Schema, padded, words_of
+from shortlist.attributes import Attributes, Schema, padded, title_terms
 from shortlist.columns import ITEM, KNOWN_FROM, TITLE, USER
 from shortlist.config import Config
 from shortlist.config.inputs import AttributesConfig
 from shortlist.fields import MOST_CATEGORIES, MOST_ENTRIES, Field
 from shortlist.impressions import ImpressionSchema
+from shortlist.io.attributes import VECTOR
 from shortlist.io.cells import cell_text, map_cells
 from shortlist.io.names import slugs
+from shortlist.pipelines.prepare.content import fit_vectors, fit_words
 from shortlist.pipelines.prepare.positions import fit_examinations
 from shortlist.pipelines.split.impressions import TRAIN, Impressions
 from shortlist.pipelines.split.log import Log, codes_in
@@ -29,13 +31,16 @@ def fit_schema(timeline: Timeline, config: Config) -> Schema:
     log, train = timeline.log, timeline.train
     known_users, settings = timeline.is_in_train(USER), config.items or AttributesConfig()
     for_filters = [slugs(settings.attributes)[name] for name in settings.filter_only]
-    items = _fit(
-        timeline.profiles(log.item_versions, train), ITEM, log.item_ids, timeline.item_periods() <= train, for_filters
-    )
+    table = _known(timeline.profiles(log.item_versions, train), ITEM, log.item_ids, timeline.item_periods() <= train)
+    text = [slugs(settings.columns)[name] for name in settings.text]
+    embeddings = [field.name for field in table.schema if field.type == VECTOR]
+    items = _fit(table.drop_columns(text + embeddings), ITEM, for_filters)
+    items.text, items.words = text, fit_words(table.select([TITLE, *text]))
+    items.vectors = fit_vectors(embeddings[0], table[embeddings[0]]) if embeddings else None
     genres = slugs(settings.attributes).get(settings.genre_column or "", "")
     return Schema(
         items=items.model_copy(update={"genre_column": genres, "listed_only": _is_complete(log, settings)}),
-        users=_fit(timeline.profiles(log.user_versions, train), USER, log.user_ids, known_users, []),
+        users=_fit(_known(timeline.profiles(log.user_versions, train), USER, log.user_ids, known_users), USER, []),
         has_request_times=timeline.by_time,
         impressions=log.impressions and _fit_impressions(log.impressions),
     )
@@ -63,8 +68,11 @@ def _is_complete(log: Log, settings: AttributesConfig) -> bool:
     return settings.path is not None and not settings.time and unlisted <= max(UNLISTED_SHARE * touched, 1)
 
 
-def _fit(table: pa.Table, key: str, ids: pa.Array, known: Mask, filter_only: list[str]) -> Attributes:
-    table = table.filter(known[codes_in(ids, table[key])] | np.array(pc.is_null(table[KNOWN_FROM]), bool))
+def _known(table: pa.Table, key: str, ids: pa.Array, known: Mask) -> pa.Table:
+    return table.filter(known[codes_in(ids, table[key])] | np.array(pc.is_null(table[KNOWN_FROM]), bool))
+
+
+def _fit(table: pa.Table, key: str, filter_only: list[str]) -> Attributes:
     attributes = Attributes(filter_only=filter_only)
     for name in table.column_names:
         column = table[name][:0] if name in filter_only else table[name]
@@ -99,7 +107,7 @@ def with_vocabulary(field: Field, cells: pa.Array | pa.ChunkedArray) -> Field:
 
 def _telling_words(titles: list[str]) -> list[str]:
     """Those that some titles share, and most do not."""
-    counts = Counter(word for title in titles for word in words_of(title))
+    counts = Counter(word for title in titles for word in title_terms(title))
     telling = [word for word, count in counts.items() if 1 < count <= len(titles) / 2]
     return sorted(telling, key=lambda word: (-counts[word], word))[:MAX_VALUES]
 
@@ -123,4 +131,13 @@ def term_matrix(attributes: Attributes, table: pa.Table, key: str, ids: pa.Array
     terms = terms_of_rows(attributes, table)
     matrix = np.full((len(ids), terms.shape[1]), -1, np.int32)
     matrix[codes_in(ids, table[key])] = terms
+    return matrix
+
+
+def word_matrix(attributes: Attributes, table: pa.Table, ids: pa.Array) -> Codes:
+    """A row of known words for each item of `ids`."""
+    batches = table.select([TITLE, *attributes.text]).to_batches(50_000)
+    words = padded(attributes.words_of(row) for batch in batches for row in batch.to_pylist())
+    matrix = np.full((len(ids), words.shape[1]), -1, np.int32)
+    matrix[codes_in(ids, table[ITEM])] = words
     return matrix

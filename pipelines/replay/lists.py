@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from shortlist.arrays import Array, Codes, Floats
-from shortlist.catalogue import EVENT_COUNT
+from shortlist.catalogue import EVENT_COUNT, NEVER
 from shortlist.funnel import Funnel
 from shortlist.model import Model
 from shortlist.pipelines.examples.next_item import leave_some_out
 from shortlist.pipelines.replay.shards import Shard
 from shortlist.pipelines.run import Run
 from shortlist.pipelines.split.folds import UNFITTED, Fold
+from shortlist.pipelines.split.requests import ColdLists
 from shortlist.query import Query
 from shortlist.ranking.samplers import PopularitySampler
 from shortlist.recall.popularity import Popularity
@@ -90,7 +91,21 @@ def _lists(shard: Shard, seed: int) -> Iterator[tuple[Query, Codes, Floats, Code
         # Only items that the fit knows, so that neither side of a list depends on where its shard began.
         counts = query.catalogue.stats[:, EVENT_COUNT]
         draw = draw or PopularitySampler(counts + 1, (counts > 0) | query.catalogue.listed, POPULARITY_POWER)
-        others = np.unique(draw(np.concatenate([query.user.history.items, labels]), RANDOM_ITEMS, rng))
-        taken = rng.permutation(np.unique(labels))[:MOST_POSITIVES]
+        cold, taken = query.catalogue.cold(), np.unique(labels[query.allowed[labels]])
+        cold = cold[query.allowed[cold]]
+        is_untouched = query.catalogue.last_seen[cold] == NEVER
+        untouched = cold[is_untouched]
+        if is_cold := isinstance(shard.requests, ColdLists) and 0 < np.isin(untouched, taken).sum() < len(untouched):
+            taken, others = (
+                np.intersect1d(taken, untouched),
+                rng.permutation(np.setdiff1d(untouched, taken))[:RANDOM_ITEMS],
+            )
+        else:
+            # Items that came after the fit are drawn too, or being one would pass for being taken.
+            later = cold[~is_untouched & ~query.catalogue.listed[cold]]
+            later = rng.permutation(later)[: rng.binomial(RANDOM_ITEMS, len(later) / query.allowed.sum().clip(1))]
+            others = np.setdiff1d(np.append(draw(query.user.history.items, RANDOM_ITEMS, rng), later), taken)
+        taken = rng.permutation(taken)[:MOST_POSITIVES]
         worth = np.repeat(np.array([1, 0], np.float32), [len(taken), len(others)])
-        yield query, np.concatenate([taken, others]), worth, np.zeros(len(worth), np.int32), rng
+        # Such lists get a position to themselves, whose term takes up that they hold nothing but cold items.
+        yield query, np.concatenate([taken, others]), worth, np.full(len(worth), is_cold, np.int32), rng

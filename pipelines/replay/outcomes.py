@@ -8,7 +8,7 @@ import numpy as np
 
 from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, Mask
 from shortlist.catalogue import EVENT_COUNT
-from shortlist.funnel import Funnel, Ranked, arrange
+from shortlist.funnel import Funnel, Ranked
 from shortlist.metrics import K, ndcg
 from shortlist.model import Model
 from shortlist.pipelines.compute.workers import Workers
@@ -59,7 +59,7 @@ def _replay(model: Model, varieties: Sequence[Variety], shard: Shard) -> list[Ar
     funnel = Funnel(model)
     rows = []
     for batch in shard.batches():
-        ranked = funnel.rank([replayed.query for replayed in batch], K, Variety())
+        ranked = funnel.rank([replayed.query for replayed in batch])
         rows += [_outcome(funnel, varieties, *request) for request in zip(batch, ranked, strict=True)]
     return [np.array(column) for column in zip(*rows, strict=True)]
 
@@ -67,9 +67,11 @@ def _replay(model: Model, varieties: Sequence[Variety], shard: Shard) -> list[Ar
 def _outcome(funnel: Funnel, varieties: Sequence[Variety], replayed: Replayed, ranked: Ranked) -> tuple[object, ...]:
     """The fields of `Outcomes`, in their order."""
     query, labels, depth = replayed.query, np.unique(replayed.labels), funnel.recall.depth
+    if query.request.seen == "exclude":
+        labels = np.setdiff1d(labels, query.user.history.items)
     assert funnel.trees
-    items, genres = ranked.candidates.items, query.catalogue.genres
-    scores = ranked.ranker_scores if funnel.order == "ranker" else funnel.trees(ranked.matrix)
+    catalogue, items, genres = query.catalogue, ranked.candidates.items, query.catalogue.genres
+    scores = ranked.scores if funnel.order == "ranker" else funnel.trees(ranked.matrix)
     # Recall does not ask a route without a weight, but the report shows what it would have found.
     asked = zip(funnel.recall.routes, ranked.candidates.nominations, strict=True)
     nominations = [found if len(found) else nominations_of(route, query, depth) for route, found in asked]
@@ -80,8 +82,8 @@ def _outcome(funnel: Funnel, varieties: Sequence[Variety], replayed: Replayed, r
     habitual = (
         np.concatenate([had[:K], popular[~(popular[:, None] == had[:K]).any(axis=1)]])[:K] if len(had) else popular
     )
-    tops = [popular, habitual, items[:K], items[np.argsort(-scores, kind="stable")[:K]], ranked.items]
-    tops += [items[arrange(ranked.ranker_scores, genres[items], K, variety)[0]] for variety in varieties]
+    tops = [popular, habitual, items[:K], items[np.argsort(-scores, kind="stable")[:K]]]
+    tops += [items[variety.arrange(catalogue, items, ranked.scores, K)] for variety in (Variety(), *varieties)]
     lists = np.array([_padded(top, K, -1) for top in tops])
     found = np.array([(nominated[:, None] == labels).any(axis=0) for nominated in nominations])
     return (

@@ -19,7 +19,7 @@ from shortlist.feature_repo.views.profiles import ITEM_PROFILE
 from shortlist.fields import CustomView, Field
 from shortlist.funnel import AT_ONCE, make_query
 from shortlist.pipelines.split.log import Log
-from shortlist.pipelines.split.requests import Requests, ShownLists
+from shortlist.pipelines.split.requests import Carts, Requests, ShownLists
 from shortlist.query import Query, User
 from shortlist.release import Release
 from shortlist.request import Request
@@ -27,6 +27,7 @@ from shortlist.request import Request
 USUAL_SHARD, LARGEST_SHARD = 20_000, 50_000  # requests
 EVENTS_PER_REQUEST = 500
 USUAL_REQUEST = Request()
+CART_SIZES = (1, 1, 2, 3, 4, 5, 6, 10, 20)
 
 Changes = dict[int, Callable[[], None]]  # by a request's place: what brings the catalogue up to it, in one view
 
@@ -52,6 +53,7 @@ class Shard:
     label_offsets: Array
     label_items: Codes
     outcomes: tuple[Floats, Codes] | None  # of shown lists: the worth and the position of each item
+    request: Request = USUAL_REQUEST  # what each asks for, beside its user, time, context and cart
 
     def replay(self) -> Iterator[Replayed]:
         """One request after the other. Each query holds only until the next is asked for."""
@@ -78,10 +80,15 @@ class Shard:
             # Not checked, as a caller's is: all of it comes from the log.
             context = {field.name: self._context(at, field) for field in fields if self.outcomes or not field.per_item}
             asked = {"user_id": self.user_ids[at], "timestamp": requests.times.item(at), "context": context}
-            query = make_query(self.config, USUAL_REQUEST.model_copy(update=asked), user, catalogue, None, None, fields)
-            query.real_time = requests.real_times.item(at)
             rows = slice(*self.label_offsets[at : at + 2].tolist())
-            batch.append(Replayed(self.first + at, query, self.label_items[rows], rows))
+            labels = self.label_items[rows]
+            if isinstance(requests, Carts):
+                cart, labels = _cart_and_rest(labels, np.random.default_rng(self.first + at))
+                asked["cart"] = [catalogue.ids[item] for item in cart.tolist()]
+                user = user if requests.moments[at] == requests.item_moments[at] else user.without_profile()
+            query = make_query(self.config, self.request.model_copy(update=asked), user, catalogue, None, None, fields)
+            query.real_time = requests.real_times.item(at)
+            batch.append(Replayed(self.first + at, query, labels, rows))
         yield batch
 
     def _context(self, at: int, field: Field) -> Any:
@@ -131,6 +138,12 @@ class Shard:
                 users, view, retrieval.custom(view, self.user_ids, self._custom_moments), self.requests.real_times
             )
         return users
+
+
+def _cart_and_rest(basket: Codes, rng: np.random.Generator) -> tuple[Codes, Codes]:
+    items = rng.permutation(np.unique(basket))
+    size = min(CART_SIZES[rng.integers(len(CART_SIZES))], len(items) - 1)
+    return items[:size], items[size:]
 
 
 @lru_cache(maxsize=1)

@@ -5,7 +5,14 @@ from typing import NamedTuple
 from shortlist.metrics import Finding
 from shortlist.report import ListName, Metrics, OrderMetrics, Report, RerankerMetrics, Slice
 
-KINDS = {"next_click": "The next click", "return_visit": "A return visit", "new_user": "A new user's first click"}
+KINDS = {
+    "next_click": "The next click",
+    "return_visit": "A return visit",
+    "new_user": "A new user's first click",
+    "new_to_you": "A return visit, new items only",
+    "cart": "A user's cart",
+    "anonymous_cart": "A stranger's cart",
+}
 LISTS = {
     "popularity": "Popularity",
     "most_bought": "Most bought",
@@ -110,6 +117,15 @@ def use_of_reranker(report: Report) -> list[str]:
 
 def cells(metrics: OrderMetrics) -> list[str]:
     return ["n/a" if value is None else f"{value:.4f}" for value in metrics.model_dump().values()]
+
+
+def of_similar(report: Report) -> list[str]:
+    items = {"rare": "an item with few events", "popular": "a well-known item"}
+    return [
+        f"For {items[kind]}, `similar` held what the user took next in {one.hit_rate:.1%} of {one.requests:,} "
+        f"requests. Going by shared users alone managed {one.by_users_alone:.1%}."
+        for kind, one in report.similar.items()
+    ]
 
 
 def dropped_routes(report: Report) -> str:

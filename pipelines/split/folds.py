@@ -9,8 +9,10 @@ import numpy as np
 from shortlist.config import Config
 from shortlist.errors import InputError
 from shortlist.pipelines.split.requests import (
+    Carts,
     Requests,
     ShownLists,
+    baskets_of,
     fair_sample,
     last_of_each_user,
     next_clicks,
@@ -25,6 +27,8 @@ COLD_SHARE = 0.03
 EVERY = 10**9
 UNFITTED = -1  # as the period of a fold that comes before the first fit
 LEAST_COST = 3  # a list takes as long to replay as so many impressions, however short it is
+LEAST_IN_BASKETS, LEAST_CARTS = 0.6, 100  # as a share of the labels; in train
+ANONYMOUS_CARTS, COPIES = 0.2, 3  # a basket can be split into a cart and its labels in several ways
 TEST_BUDGET = 3  # times `replay.held_out_requests`
 
 
@@ -32,6 +36,12 @@ class Fold(NamedTuple):
     fitted: int  # routes and item statistics know the periods up to this one
     requests: Requests
     seed: int
+
+
+class CartFolds(NamedTuple):
+    examples: list[Fold]
+    valid: Fold
+    test: Fold
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ class Split:
     test: Fold
     refit: Fold | None  # rows from the test period, which the ranker learns from once it is judged
     shown: Sequence[Fold] = ()  # lists that were shown, one fold for each fit
+    carts: CartFolds | None = None  # where the log has enough baskets
 
     def __post_init__(self) -> None:
         if not (self.examples and len(self.valid.requests) and len(self.test.requests)):
@@ -55,7 +66,8 @@ class Split:
 
     @property
     def folds(self) -> list[Fold]:
-        return [*self.examples, self.stopping, self.valid, self.test, *filter(None, [self.refit]), *self.shown]
+        carts = [*self.carts.examples, self.carts.valid, self.carts.test] if self.carts else []
+        return [*self.examples, self.stopping, self.valid, self.test, *filter(None, [self.refit]), *self.shown, *carts]
 
 
 def fold_of(timeline: Timeline, config: Config, period: int, fitted: int, budget: int, is_test: bool = False) -> Fold:
@@ -84,6 +96,36 @@ def held_out_folds(timeline: Timeline, config: Config, fitted_for_test: int) -> 
         fold_of(timeline, config, timeline.valid, timeline.train, budget),
         fold_of(timeline, config, timeline.test, fitted_for_test, TEST_BUDGET * budget, is_test=True),
     )
+
+
+def cart_folds(timeline: Timeline, config: Config, fitted_for_test: int) -> CartFolds | None:
+    """Without a column for them, a few events that share a time are no baskets."""
+    log, replay = timeline.log, config.replay
+    everything = baskets_of(log, np.ones(len(log), bool))
+    share = (
+        log.labels_before[everything.label_ends] - log.labels_before[everything.label_starts]
+    ).sum() / log.is_label.sum()
+    if not (replay.carts and timeline.by_time and (config.events.basket or share >= LEAST_IN_BASKETS)):
+        return None
+
+    def fold(period: int, fitted: int, budget: int, copies: int) -> Fold:
+        rng = np.random.default_rng([config.seed, period, 1])
+        baskets = fair_sample(
+            log, everything.take(timeline.periods[everything.label_starts] == period), budget, EVERY, rng
+        )
+        carts = baskets.take(np.resize(rng.permutation(len(baskets)), min(budget, copies * len(baskets))))
+        is_anonymous = rng.random(len(carts)) < ANONYMOUS_CARTS
+        parts = carts.take(~is_anonymous), carts.take(is_anonymous).without_past(timeline.origin)
+        return Fold(fitted, Carts.in_order(parts), config.seed + period + 1)
+
+    examples = [
+        fold(window, window - 1, replay.carts // replay.windows + 1, COPIES) for window in range(1, timeline.valid)
+    ]
+    valid = fold(timeline.valid, timeline.train, replay.carts // 6 + 1, COPIES)
+    test = fold(timeline.test, fitted_for_test, replay.carts // 4 + 1, 1)
+    examples = [one for one in examples if len(one.requests)]
+    is_enough = sum(len(one.requests) for one in examples) >= LEAST_CARTS and len(valid.requests) and len(test.requests)
+    return CartFolds(examples, valid, test) if is_enough else None
 
 
 def shown_folds(timeline: Timeline, config: Config, last_fitted: int) -> list[Fold]:

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from shortlist.arrays import MINUTE, Array, Codes, Mask, Times, offsets_of, search_runs
 from shortlist.columns import (
+    BASKET,
     CONTEXT,
     EVENT_TYPE,
     EVENTS,
@@ -59,6 +60,7 @@ class Log:
     user_versions: Versions
     repeats: bool
     ties_together: bool
+    baskets: Codes  # a number for each event's basket, rising
     impressions: Impressions | None = None  # where there are enough to learn from
 
     def __len__(self) -> int:
@@ -155,6 +157,7 @@ def load_log(folder: Path, config: Config) -> Log:
         parts.append(event_arrays(table, codes_in(item_ids, table[ITEM]), config.events))
     owners, events = np.concatenate(users), History(*map(np.concatenate, zip(*parts, strict=True)))
     del users, parts
+    basket_ids = _numbers_of(batches(BASKET), BASKET) if config.events.basket else None
     order = np.lexsort((moments, owners))
     events, contexts = events.take(order), None
     if gathered and gathered.contexts:
@@ -164,26 +167,42 @@ def load_log(folder: Path, config: Config) -> Log:
         contexts = _contexts(batches(CONTEXT)).take(order)
     moments = moments[order]
     timing = moments, moments if together else events.times
+    baskets = _basket_numbers(owners[order], events.times, moments, None if basket_ids is None else basket_ids[order])
     tables, repeats = (item_versions, user_versions), config.events.repeats
-    return Log(user_ids, item_ids, owners[order], events, *timing, contexts, *tables, repeats, together, gathered)
+    return Log(
+        user_ids, item_ids, owners[order], events, *timing, contexts, *tables, repeats, together, baskets, gathered
+    )
 
 
 def _load_impressions(
     all_rows: Callable[..., Iterator[pa.Table]], user_ids: pa.Array, item_ids: pa.Array, config: EventsConfig
 ) -> Impressions:
-    parts, request_ids = [], []
-    for table in all_rows(USER, ITEM, TIME, RATING, QUANTITY, REQUEST_ID, POSITION):
-        request_ids.append(table[REQUEST_ID].combine_chunks())
+    parts, requests = [], _numbers_of(all_rows(REQUEST_ID), REQUEST_ID)
+    for table in all_rows(USER, ITEM, TIME, RATING, QUANTITY, POSITION):
         positions = np.array(table[POSITION].fill_null(0))
         items, times, weights, _ = event_arrays(table, codes_in(item_ids, table[ITEM]), config)
         kinds = shown(table, config), labelled(table, config), served(table)
         parts.append((codes_in(user_ids, table[USER]), items, times, positions, weights, *kinds))
-    ids = pa.chunked_array(request_ids, pa.string())
-    requests = np.array(pc.index_in(ids, pc.unique(ids).drop_null().sort()).fill_null(NONE), np.int32)
     columns = list(map(np.concatenate, zip(*parts, strict=True)))
     window = round(config.window_minutes * MINUTE) if config.window_minutes else None
     contexts = _contexts(all_rows(CONTEXT)) if config.context else None
     return gather_impressions(Rows._make([*columns[:3], requests, *columns[3:]]), contexts, window)
+
+
+def _basket_numbers(users: Codes, times: Times, moments: Times, ids: Codes | None) -> Codes:
+    """A basket is a user's consecutive events with one basket id, or else of one time. Two of one moment are one."""
+    is_other = np.diff(times) != 0
+    if ids is not None:
+        is_other = np.where((ids[1:] == NONE) & (ids[:-1] == NONE), is_other, np.diff(ids) != 0) & (
+            np.diff(moments) != 0
+        )
+    return np.append(0, np.cumsum(is_other | (np.diff(users) != 0))).astype(np.int32)
+
+
+def _numbers_of(tables: Iterable[pa.Table], column: str) -> Codes:
+    """One for each distinct id, and `NONE` for a row without one."""
+    ids = pa.chunked_array([table[column].combine_chunks() for table in tables], pa.string())
+    return np.array(pc.index_in(ids, pc.unique(ids).drop_null().sort()).fill_null(NONE), np.int32)
 
 
 def _contexts(tables: Iterable[pa.Table]) -> pa.DictionaryArray:

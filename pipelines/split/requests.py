@@ -32,10 +32,10 @@ class Requests:
     def take(self, rows: Array | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    @staticmethod
-    def in_order(parts: Sequence["Requests"]) -> "Requests":
+    @classmethod
+    def in_order(cls, parts: Sequence["Requests"]) -> Self:
         """Joined, in the order in which the items' features unfold."""
-        joined = Requests(*(np.concatenate([getattr(part, one.name) for part in parts]) for one in fields(Requests)))
+        joined = cls(*(np.concatenate([getattr(part, one.name) for part in parts]) for one in fields(Requests)))
         return joined.take(np.lexsort((joined.is_return_visit, joined.moments, joined.users, joined.item_moments)))
 
     def labels(self, log: Log) -> tuple[Array, Codes]:
@@ -47,7 +47,7 @@ class Requests:
     def contexts(self, log: Log) -> list[dict[str, Any]]:
         return list(log.context_at(self.label_starts))
 
-    def without_past(self, before_all: int) -> "Requests":
+    def without_past(self, before_all: int) -> Self:
         """The same users and labels, asked before anything was known of them."""
         moments = np.full(len(self), before_all)
         return replace(self, moments=moments, summary_moments=moments)
@@ -77,6 +77,30 @@ class ShownLists(Requests):
                 for name, value in parsed(text).items():
                     contexts[owner].setdefault(name, {})[item] = value
         return contexts
+
+
+class ColdLists(Requests):
+    """Requests with a label that had no event yet. It is set against other such items."""
+
+    @classmethod
+    def among(cls, requests: Requests, log: Log, first_moments: Times) -> Self:
+        """`first_moments` says when each item had its first event."""
+        offsets, items = requests.labels(log)
+        has_cold = np.maximum.reduceat(first_moments[items], offsets[:-1]) >= requests.item_moments
+        return cls(**vars(requests.take(has_cold)))
+
+
+class Carts(Requests):
+    """Requests just before a basket. Replay puts some of its items into the cart, and the others are the labels."""
+
+
+def baskets_of(log: Log, among: Mask) -> Carts:
+    """One for each basket that begins among these events, and has two labels or more."""
+    bounds = np.concatenate([[0], np.flatnonzero(np.diff(log.baskets)) + 1, [len(log)]])
+    starts, ends = bounds[:-1], bounds[1:]
+    is_kept = among[starts] & (log.labels_before[ends] - log.labels_before[starts] > 1)
+    starts, ends = starts[is_kept], ends[is_kept]
+    return Carts(**vars(spanning(log, log.users[starts], log.moments[starts], starts, ends, is_return_visit=False)))
 
 
 def spanning(log: Log, users: Array, moments: Times, starts: Array, ends: Array, is_return_visit: bool) -> Requests:

@@ -37,6 +37,6 @@ def differences(ids: Sequence[Key], one: Columns, other: Columns) -> Iterator[tu
 
 
 def _same(one: Any, other: Any) -> bool:
-    if isinstance(one, np.ndarray | np.generic):
+    if isinstance(one, np.ndarray | np.generic) or isinstance(other, np.ndarray):
         return np.array_equal(one, other, equal_nan=True)
     return bool(one == other or (one in ([], None) and other in ([], None)))  # no words are a missing value

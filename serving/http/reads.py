@@ -25,7 +25,8 @@ def read_routes(service: Service) -> APIRouter:
     router, recommender = router_for(service.access, "read", "Read"), service.recommender
 
     async def answer(call: HttpRequest, body: Request) -> Response:
-        laps, is_slow = Laps(), body.explain or body.offset + body.size > QUICK_ITEMS
+        whole = service.manager.current.complete(body)
+        laps, is_slow = Laps(), whole.explain or whole.offset + whole.size > QUICK_ITEMS
         made = await service.read(partial(recommender.answer, body, laps), is_slow)
         if made.source != "similar":
             service.metrics.count_list(made.source, laps)
@@ -33,7 +34,7 @@ def read_routes(service: Service) -> APIRouter:
 
     @router.post("/recommend", response_model=bodies.ListReply)
     async def recommend(call: HttpRequest, body: Request) -> Response:
-        """The best items for a user, or for an anonymous visitor's history."""
+        """The best items for a user, an anonymous visitor's history, or a cart."""
         return await answer(call, body)
 
     @router.post("/score", response_model=bodies.ListReply)
@@ -43,7 +44,7 @@ def read_routes(service: Service) -> APIRouter:
 
     @router.post("/similar", response_model=bodies.ListReply)
     async def similar(call: HttpRequest, body: SimilarRequest) -> Response:
-        """The items most like one item."""
+        """Substitutes for one item."""
         return await answer(call, body)
 
     @router.get("/items", response_model=bodies.ItemsReply)

@@ -19,7 +19,8 @@ from shortlist.errors import InputError
 
 CONFIG_FILE = "shortlist.toml"
 _SECRET = re.compile("@|://|password")  # an address may hold a password, so no message repeats one
-OPERATIONAL = {"rules", "store", "serving", "compute"}
+MAX_PLACEMENTS = 200
+OPERATIONAL = {"rules", "placements", "store", "serving", "compute"}
 
 
 class Config(Section):
@@ -35,6 +36,7 @@ class Config(Section):
     recall: RecallConfig
     ranker: RankerConfig
     rules: RulesConfig = RulesConfig()
+    placements: dict[str, dict[str, Any]] = Field(default={}, max_length=MAX_PLACEMENTS)  # defaults for a request
     store: StoreConfig = StoreConfig()
     serving: ServingConfig = ServingConfig()
     compute: ComputeConfig = ComputeConfig()
@@ -44,6 +46,8 @@ class Config(Section):
     def _without_item_settings(cls, users: AttributesConfig | None) -> AttributesConfig | None:
         if users and (users.genres or users.filter_only or users.complete != "auto"):
             raise ValueError("`genres`, `filter_only` and `complete` belong under [items]")
+        if users and (users.text or users.vectors or users.encoder):
+            raise ValueError("`text`, `vectors` and `encoder` belong under [items]")
         return users
 
     @model_validator(mode="after")
@@ -81,11 +85,15 @@ def load_config(workspace: Path, overrides: Mapping[str, Any] | None = None) -> 
         ) from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid UTF-8 TOML: {error}. Correct that place.") from None
-    for key, value in (overrides or {}).items():
+    return parse_config(with_overrides(settings, overrides or {}), f"{path} or --set" if overrides else str(path))
+
+
+def with_overrides(settings: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    for key, value in overrides.items():
         for name in reversed(key.split(".")):
             value = {name: value}
         settings = _merged(settings, value)
-    return parse_config(settings, f"{path} or --set" if overrides else str(path))
+    return settings
 
 
 def parse_config(settings: Mapping[str, Any], origin: str = CONFIG_FILE) -> Config:

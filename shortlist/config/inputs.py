@@ -9,7 +9,7 @@ from shortlist.config.labels import parse_label
 from shortlist.config.section import Section
 
 MAX_ATTRIBUTES, MAX_CONTEXT, MAX_VIEWS, MAX_LABELS = 64, 32, 200, 16
-ROLES = ("user", "item", "time", "time_of_day", "rating", "type", "quantity", "request_id", "position")
+ROLES = ("user", "item", "time", "time_of_day", "rating", "type", "quantity", "basket", "request_id", "position")
 TIME_FORMATS = ("day-first", "month-first", "seconds", "milliseconds", "microseconds", "nanoseconds", "days", "excel")
 
 
@@ -45,6 +45,7 @@ class EventsConfig(Section):
     type: str | None = None
     weights: dict[str, Annotated[float, Field(ge=0, le=1000)]] = Field(default={})  # by event type
     quantity: str | None = None
+    basket: str | None = None  # an order or a session. Without it, a basket is a user's events of one time
     request_id: str | None = None  # joins a click to the list that it came from
     position: str | None = None  # of an impression in its list
     first_position: Literal[0, 1] = 1
@@ -100,6 +101,9 @@ class AttributesConfig(Section):
     categories: tuple[str, ...] = ()
     multi_valued: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()
+    text: tuple[str, ...] = Field((), max_length=8)  # descriptions, which are read with the title
+    vectors: str | None = None  # a column of the user's own embeddings
+    encoder: str | None = None  # or a sentence encoder that makes them: its name on Hugging Face, or a folder
     filter_only: tuple[str, ...] = ()  # those of the above that no model is to learn from
     genres: str | None = None  # the column that variety rules go by; by default the first multi-valued one
     complete: bool | Literal["auto"] = "auto"  # whether only the ids of the table may be offered
@@ -112,6 +116,11 @@ class AttributesConfig(Section):
         return self.categories + self.multi_valued + self.numbers
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """The attributes, and what only the models read."""
+        return self.attributes + self.text + ((self.vectors,) if self.vectors else ())
+
+    @property
     def genre_column(self) -> str | None:
         return self.genres or next((name for name in self.multi_valued if name not in self.filter_only), None)
 
@@ -119,12 +128,16 @@ class AttributesConfig(Section):
     def _attributes_are_few_and_distinct(self) -> Self:
         if len(self.attributes) > MAX_ATTRIBUTES:
             raise ValueError(f"list at most {MAX_ATTRIBUTES} attributes")
-        if twice := [name for name in self.attributes if self.attributes.count(name) > 1]:
+        if twice := [name for name in self.columns if self.columns.count(name) > 1]:
             raise ValueError(f"list {twice[0]!r} only once")
         if stray := [name for name in self.separators if name not in self.multi_valued]:
             raise ValueError(f"{stray[0]!r} has a separator, so list it under multi_valued")
         if self.genres and self.genres not in self.categories + self.multi_valued:
             raise ValueError(f"`genres` names {self.genres!r}, so list it under categories or multi_valued")
+        if self.encoder and (self.vectors or not (self.title or self.text)):
+            raise ValueError("`encoder` makes vectors from `title` and `text`, so give one of those, and no `vectors`")
+        if self.vectors and self.path is None:
+            raise ValueError("`vectors` needs a table with a path")
         if self.complete is True and self.path is None:
             raise ValueError("only a table with a path can be complete")
         if (self.time and self.path is None) or (self.time_format and not self.time):

@@ -70,6 +70,7 @@ class ReplayConfig(Section):
     requests_per_user: int = Field(24, ge=1)
     held_out_requests: int = Field(8000, ge=1)
     negatives: int = Field(20, ge=1)
+    carts: int = Field(9000, ge=0)
     impressions: int = Field(600_000, ge=1000)
 
 
@@ -81,6 +82,7 @@ class RecallConfig(Section):
     return_weights: Weights = Field(default_factory=dict)  # in place of `weights`, for the first request of a visit
     adapt: bool = True
     candidates: int = Field(200, ge=10, le=2000)
+    newcomers: int = Field(0, ge=0, le=100)  # candidates that each route by content may give to items without events
     fusion_offset: float = Field(60, gt=0)
 
     def weights_for(self, starts_visit: bool) -> Weights:

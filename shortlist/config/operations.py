@@ -11,6 +11,7 @@ class RulesConfig(Section):
     blocklist: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] = ()
     variety: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = "auto"
     max_genre_run: Literal["auto"] | Annotated[int, Field(ge=0)] = "auto"
+    near_copies: int = Field(5, ge=0, le=10)  # the most items with nearly the same words in any ten; 0 for no limit
 
 
 class StoreConfig(Section):

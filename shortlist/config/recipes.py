@@ -3,12 +3,12 @@
 from typing import Any
 
 ROUTES = ["popularity", "ridge", "transitions", "cooccurrence", "itemcf", "ease", "repeats", "attributes", "cohort"]
-ROUTES += ["context", "flagged"]  # each is left out where there is no context, or no custom view with a flag
+ROUTES += ["text", "vectors", "context", "flagged"]  # each is left out where the items or the requests lack that
 FEATURES = ["routes", "trend", "affinity", "contrast", "activity", "profiles", "fields"]
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {
-        "recall": {"routes": [*ROUTES, "towers"]},
+        "recall": {"routes": [*ROUTES, "towers"], "newcomers": 4},
         "ranker": {"features": FEATURES},
     },
     "quick": {
@@ -18,14 +18,22 @@ RECIPES: dict[str, dict[str, Any]] = {
             "held_out_requests": 2500,
             "negatives": 16,
             "impressions": 200_000,
+            "carts": 3000,
         },
-        "recall": {"routes": ROUTES},
+        "recall": {"routes": ROUTES, "newcomers": 4},
         "ranker": {"features": FEATURES, "rounds": 120, "learning_rate": 0.15, "early_stop": 20},
     },
     "thorough": {
-        "replay": {"requests": 220_000, "requests_per_user": 36, "held_out_requests": 20_000, "negatives": 24},
+        "replay": {
+            "requests": 220_000,
+            "requests_per_user": 36,
+            "held_out_requests": 20_000,
+            "negatives": 24,
+            "carts": 30_000,
+        },
         "recall": {
             "routes": [*ROUTES, "towers", "second_towers", "precedents"],
+            "newcomers": 4,
             "options": {"towers": {"effort": 4}, "second_towers": {"effort": 4}},
         },
         "ranker": {"features": FEATURES, "rounds": 600, "learning_rate": 0.07, "early_stop": 50},
@@ -53,6 +61,6 @@ RECIPES: dict[str, dict[str, Any]] = {
             "bins": 255,
             "l2": 0,
         },
-        "rules": {"variety": 0, "max_genre_run": 0},
+        "rules": {"variety": 0, "max_genre_run": 0, "near_copies": 0},
     },
 }

@@ -1,18 +1,22 @@
 """Columns that describe items or users, typed by kind: category, multi-valued or number."""
 
 import re
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from shortlist.columns import TITLE
 from shortlist.config.inputs import AttributesConfig
 from shortlist.errors import InputError
 from shortlist.io import ids
-from shortlist.io.cells import FLAGS, cell_text, map_cells, text_column, unreadable
+from shortlist.io.cells import FLAGS, cell_text, is_blank, map_cells, text_column, unreadable
 from shortlist.io.names import find_column, quoted, require_column, slugs
 from shortlist.io.numbers import number_column
 
 CATEGORY, MULTI_VALUED, NUMBER = pa.string(), pa.list_(pa.string()), pa.float32()
+VECTOR = pa.list_(pa.float32())
+MAX_DIMENSIONS = 4096
 HIDDEN = "hidden"
 DEFAULT_SEPARATOR = "|"
 
@@ -24,18 +28,32 @@ _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\(.)")
 def attribute_fields(config: AttributesConfig) -> dict[str, pa.Field]:
     """The name and type that each attribute gets, by its name in the user's table."""
     kinds = [(config.categories, CATEGORY), (config.multi_valued, MULTI_VALUED), (config.numbers, NUMBER)]
-    names = slugs(config.attributes)
+    kinds += [(config.text, pa.string()), ((config.vectors,) if config.vectors else (), VECTOR)]
+    names = slugs(config.columns)
     return {name: pa.field(names[name], kind) for group, kind in kinds for name in group}
 
 
 def typed_column(column: pa.ChunkedArray, name: str, kind: pa.DataType, config: AttributesConfig) -> pa.Array:
-    """The column that `config` calls `name`, as a `kind`: `CATEGORY`, `MULTI_VALUED` or `NUMBER`."""
+    """The column that `config` calls `name`, as a `kind`: `CATEGORY`, `MULTI_VALUED`, `NUMBER` or `VECTOR`."""
     if kind == NUMBER:
         return number_column(column, config.decimal)
+    if kind == VECTOR:
+        return map_cells(column, partial(_vector, name), kind)
     if pa.types.is_list(kind):
         separator = config.separators.get(name, DEFAULT_SEPARATOR)
         return map_cells(column, lambda cell: split_values(cell, separator), kind)
     return text_column(column)
+
+
+def _vector(name: str, cell: object) -> list[float] | None:
+    entries = cell if isinstance(cell, list) else re.findall(r"[^\s,;|\[\]{}()]+", "" if is_blank(cell) else str(cell))
+    try:
+        numbers = np.array(entries, np.float32)
+        if numbers.ndim == 1 and len(numbers) <= MAX_DIMENSIONS and np.isfinite(numbers).all():
+            return list(numbers.tolist()) or None
+    except (ValueError, TypeError):
+        pass
+    raise InputError(f"{quoted(name)} must hold lists of up to {MAX_DIMENSIONS:,} numbers, but has {quoted(cell)}.")
 
 
 def is_list(cell: object) -> bool:
@@ -73,7 +91,7 @@ def clean_attributes(table: pa.Table, config: AttributesConfig, id_column: str, 
         TITLE: config.title or TITLE
     }
     for field in kinds:
-        if field.name != id_column and field.type in (CATEGORY, MULTI_VALUED, NUMBER):
+        if field.name != id_column and field.type in (CATEGORY, MULTI_VALUED, NUMBER, VECTOR):
             configured = configured_names.get(field.name, field.name)
             if name := find_column(names, configured, field.name):
                 columns[field.name] = typed_column(table[name], configured, field.type, config)

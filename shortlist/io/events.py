@@ -13,7 +13,19 @@ import pyarrow.compute as pc
 from shortlist import clock
 from shortlist.arrays import MINUTE, Array
 from shortlist.clock import CLOCK_SKEW
-from shortlist.columns import CONTEXT, EVENT_ID, EVENT_TYPE, ITEM, POSITION, QUANTITY, RATING, REQUEST_ID, TIME, USER
+from shortlist.columns import (
+    BASKET,
+    CONTEXT,
+    EVENT_ID,
+    EVENT_TYPE,
+    ITEM,
+    POSITION,
+    QUANTITY,
+    RATING,
+    REQUEST_ID,
+    TIME,
+    USER,
+)
 from shortlist.config.inputs import EventsConfig
 from shortlist.config.labels import parse_label
 from shortlist.errors import InputError
@@ -34,7 +46,7 @@ EVENT_SCHEMA = pa.schema(
         QUANTITY: pa.float32(),
     }
 )
-SHOWN_SCHEMA = pa.schema([*EVENT_SCHEMA, (REQUEST_ID, pa.string()), (POSITION, pa.int32())])
+FULL_SCHEMA = pa.schema([*EVENT_SCHEMA, (REQUEST_ID, pa.string()), (POSITION, pa.int32()), (BASKET, pa.string())])
 NO_USER, NO_ITEM, NO_TIME = "no user", "no item", "no time"
 BAD_TIME, UNSETTLED_TIME = "not a valid time", "day and month could be either way round"
 FUTURE_TIME = f"the time is more than {CLOCK_SKEW // MINUTE} minutes in the future"
@@ -66,7 +78,7 @@ def clean_events(table: pa.Table, config: EventsConfig, *, now: int | None = Non
     """
     names = table.column_names
     if not table.num_rows and not names:
-        return Cleaned(SHOWN_SCHEMA.empty_table(), [])
+        return Cleaned(FULL_SCHEMA.empty_table(), [])
     faults: list[Rejection] = []
     columns = {
         USER: _ids(table, config.user, USER, NO_USER, faults),
@@ -79,6 +91,7 @@ def clean_events(table: pa.Table, config: EventsConfig, *, now: int | None = Non
     columns[EVENT_TYPE] = _with_labels(table, columns[EVENT_TYPE], config, faults)
     columns[REQUEST_ID] = _optional_ids(table, find_column(names, config.request_id, REQUEST_ID), REQUEST_ID, faults)
     columns[POSITION] = _positions(table, config, faults)
+    columns[BASKET] = _optional_ids(table, find_column(names, config.basket, BASKET), BASKET, faults)
     if config.context:
         columns[CONTEXT] = _contexts(table, config, faults)
     if EVENT_ID in names:
@@ -94,7 +107,7 @@ def clean_events(table: pa.Table, config: EventsConfig, *, now: int | None = Non
 
 
 def event_schema(config: EventsConfig) -> pa.Schema:
-    return SHOWN_SCHEMA.append(pa.field(CONTEXT, pa.string())) if config.context else SHOWN_SCHEMA
+    return FULL_SCHEMA.append(pa.field(CONTEXT, pa.string())) if config.context else FULL_SCHEMA
 
 
 def without(table: pa.Table, rejected: Sequence[Rejection]) -> pa.Table:

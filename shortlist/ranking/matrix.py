@@ -22,6 +22,7 @@ _BUILT_IN = (
     "activity:ActivityFeatures",
     "profiles:ProfileFeatures",
     "fields:FieldFeatures",
+    "cart:CartFeatures",
     "classic:ClassicFeatures",
 )
 GROUPS: dict[str, type[FeatureGroup]] = {

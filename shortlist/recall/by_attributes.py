@@ -5,11 +5,12 @@ It has no published source: it is content-based filtering, by the cosine between
 
 import numpy as np
 
-from shortlist.arrays import NO_ITEMS, Codes, Floats, NamedRows
+from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, NamedRows, offsets_of
+from shortlist.catalogue import Catalogue
 from shortlist.config.model import Options
 from shortlist.likeness import match_taste, taste_in_terms
 from shortlist.query import Query
-from shortlist.recall.neighbours import Table, decayed, table_of
+from shortlist.recall.neighbours import Table, decayed
 from shortlist.recall.route import Arrays, Route, Sequences, best
 
 POPULAR_PER_TERM, UNSEEN_PER_TERM = 150, 50
@@ -40,21 +41,8 @@ class ByAttributes(Route):
 
     @classmethod
     def fit(cls, log: Sequences, options: Options, earlier: Arrays | None = None) -> Arrays:
-        events = log.item_events
-        items, places = np.nonzero(log.item_terms >= 0)
-        terms = log.item_terms[items, places]
-        sizes = np.bincount(terms, minlength=log.item_term_count)
-        # The faint pull of popularity settles the many ties between items with the same attributes.
-        pull = (1 + 0.01 * np.log1p(events)) / np.sqrt((log.item_terms >= 0).sum(axis=1).clip(1))
-        rows = []
-        for members in np.split(items[np.lexsort((-events[items], terms))], np.cumsum(sizes)[:-1]):
-            popular, unseen = members[events[members] > 0], members[events[members] == 0]
-            kept = np.concatenate([popular[:POPULAR_PER_TERM], unseen[-UNSEEN_PER_TERM:]])
-            rows.append((kept.astype(np.int32), pull[kept].astype(np.float32)))
-        return table_of(rows, POPULAR_PER_TERM + UNSEEN_PER_TERM) | {
-            "rarity": np.sqrt(np.log1p(log.item_count / (sizes + 1))).astype(np.float32),
-            "item_count": np.array([log.item_count]),
-        }
+        sizes = np.bincount(log.item_terms[log.item_terms >= 0], minlength=log.item_term_count)
+        return index_of(log.item_terms, log.item_events, np.sqrt(np.log1p(log.item_count / (sizes + 1))))
 
     def nominate(self, query: Query, count: int) -> Codes:
         taste = self._taste(query)
@@ -64,18 +52,49 @@ class ByAttributes(Route):
         terms = best(present, taste[present], LEADING_TERMS)
         pool = self._index.top(terms, taste[terms] * self._rarity[terms], query.allowed, 2 * count)
         newest = np.arange(max(self._fitted_items, len(query.allowed) - NEWCOMERS), len(query.allowed), dtype=np.int32)
-        pool = np.concatenate([pool, newest[query.allowed[newest]]])
-        cosines = np.empty(len(pool), np.float32)
-        match_taste(query.catalogue.terms, self._rarity, taste, pool, cosines)
-        matching = np.flatnonzero(cosines).astype(np.int32)
-        return pool[best(matching, cosines[matching], count)]
+        return self._matching(query, taste, np.concatenate([pool, newest[query.allowed[newest]]]), count)
+
+    def newcomers(self, query: Query, count: int) -> Codes:
+        cold = query.catalogue.cold()
+        return self._matching(query, self._taste(query), cold[query.allowed[cold]], count)
 
     def describe(self, query: Query, items: Codes, out: Floats) -> None:
-        match_taste(query.catalogue.terms, self._rarity, self._taste(query), items, out[COSINE])
+        match_taste(self._terms(query.catalogue), self._rarity, self._taste(query), items, out[COSINE])
+
+    def _terms(self, catalogue: Catalogue) -> Codes:
+        return catalogue.terms
+
+    def _matching(self, query: Query, taste: Floats, pool: Codes, count: int) -> Codes:
+        cosines = np.empty(len(pool), np.float32)
+        match_taste(self._terms(query.catalogue), self._rarity, taste, pool, cosines)
+        matching = np.flatnonzero(cosines).astype(np.int32)
+        return pool[best(matching, cosines[matching], count)]
 
     def _taste(self, query: Query) -> Floats:
         if self.name not in query.memo:
             strengths = decayed(query.recent.lags, query.recent.weights, DECAY)[0]
-            query.memo[self.name] = taste_in_terms(query.catalogue.terms, self._rarity, query.recent.items, strengths)
+            query.memo[self.name] = taste_in_terms(
+                self._terms(query.catalogue), self._rarity, query.recent.items, strengths
+            )
         taste: Floats = query.memo[self.name]
         return taste
+
+
+def index_of(item_terms: Codes, events: Array, rarity: Array) -> dict[str, Array]:
+    """The arrays of `ByAttributes`, given each item's number of events and each term's weight."""
+    items, places = np.nonzero(item_terms >= 0)
+    terms = item_terms[items, places]
+    # The faint pull of popularity settles the many ties between items with the same attributes.
+    pull = (1 + 0.01 * np.log1p(events)) / np.sqrt((item_terms >= 0).sum(axis=1).clip(1))
+    # A term's items without events come last, and its latest ones are kept.
+    order = np.lexsort((-events[items], terms))
+    items, terms, starts = items[order], terms[order], offsets_of(np.bincount(terms, minlength=len(rarity)))
+    from_start, from_end = np.arange(len(items)) - starts[terms], starts[terms + 1] - np.arange(len(items))
+    is_kept = np.where(events[items] > 0, from_start < POPULAR_PER_TERM, from_end <= UNSEEN_PER_TERM)
+    return {
+        "offsets": offsets_of(np.bincount(terms[is_kept], minlength=len(rarity))),
+        "items": items[is_kept].astype(np.uint32),
+        "weights": pull[items[is_kept]].astype(np.float32),
+        "rarity": rarity.astype(np.float32),
+        "item_count": np.array([len(item_terms)]),
+    }

@@ -12,7 +12,7 @@ from shortlist.arrays import NO_ITEMS, Array, Codes, Floats
 from shortlist.config.model import RecallConfig
 from shortlist.kernels import kernel
 from shortlist.query import Query
-from shortlist.recall.route import Route, best, nominations_of, slots
+from shortlist.recall.route import Route, best, checked_codes, nominations_of, slots
 
 LAST_RESORT = 1e-6  # the least weight of an essential route
 
@@ -27,6 +27,11 @@ class Candidates(NamedTuple):
     nominations: list[Codes]  # each route's
     ids: Sequence[str] | None = None  # where some are unknown, and so share one code
 
+    def places_of(self, items: Codes) -> Array:
+        order = np.argsort(self.items)
+        places: Array = order[np.searchsorted(self.items[order], items)]
+        return places
+
     @classmethod
     def given(cls, items: Codes, route_count: int, ids: Sequence[str] | None = None) -> "Candidates":
         """Without recall."""
@@ -38,6 +43,8 @@ class Recall:
     def __init__(self, routes: Sequence[Route], config: RecallConfig) -> None:
         self.routes = list(routes)
         self.depth = config.candidates
+        self._newcomers = min(config.newcomers, config.candidates // 10)
+        self.by_content = [route for route in routes if type(route).newcomers is not Route.newcomers]
         self._ballots = [_ballot(routes, config, starts_visit) for starts_visit in (False, True)]
 
     def __call__(self, queries: Sequence[Query], extras: Sequence[Codes] | None = None) -> list[Candidates]:
@@ -51,10 +58,22 @@ class Recall:
         requests = zip(queries, ballots, nominations, extras or [NO_ITEMS] * len(queries), strict=True)
         return [self._fuse(query, votes, found, extra) for query, (_, votes), found, extra in requests]
 
+    def newcomers(self, query: Query, count: int) -> Codes:
+        """Up to so many from each route that goes by content."""
+        if not self.by_content or not query.allowed[query.catalogue.cold()].any():
+            return NO_ITEMS
+        found = [checked_codes(route, route.newcomers(query, count), query)[:count] for route in self.by_content]
+        items = np.array(list(dict.fromkeys(np.concatenate(found).tolist())), np.int32)
+        allowed: Codes = items[query.allowed[items]]
+        return allowed
+
     def _fuse(self, query: Query, votes: Floats, nominations: list[Codes], extra: Codes) -> Candidates:
         nominated, sizes = np.concatenate(nominations), np.array([len(items) for items in nominations])
         scratch = slots(len(query.allowed))
         items = best(*_tally(nominated, sizes, votes, scratch), self.depth)
+        if self._newcomers and len(items) == self.depth and len(newcomers := self.newcomers(query, self._newcomers)):
+            newcomers = newcomers[(newcomers[:, None] != items).all(axis=1)]
+            items = np.concatenate([items[: self.depth - len(newcomers)], newcomers])
         return Candidates(*_annotate(items, extra, nominated, sizes, votes, scratch), nominations)
 
 

@@ -55,6 +55,8 @@ class NeighbourRoute(Route):
     measure: ClassVar[str] = "The candidate's weight in the rows of"  # begins each signal's meaning
 
     def __init_subclass__(cls) -> None:
+        if "signals" in vars(cls):
+            return
         cls.signals = tuple(f"decay_{decay:g}" for decay in cls.decays)
         cls.meanings = {f"decay_{decay:g}": f"{cls.measure} {decay_in_words(decay)}." for decay in cls.decays}
 

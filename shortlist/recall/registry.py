@@ -22,6 +22,10 @@ _BUILT_IN = (
     "ease:Ease",
     "repeats:Repeats",
     "by_attributes:ByAttributes",
+    "text:Text",
+    "by_vectors:ByVectors",
+    "baskets:Together",
+    "baskets:BasketEase",
     "cohort:Cohort",
     "cohort:ByContext",
     "flagged:Flagged",
@@ -65,12 +69,14 @@ def check_recall(config: RecallConfig) -> None:
 
 
 def idle_routes(config: RecallConfig) -> list[str]:
-    """Those that never nominate."""
+    """Those that never nominate. Only content reaches a new item, so the best route that reads it is never idle."""
     routes = {name: route_class(name) for name in config.routes}
+    for_new_items = {"vectors", "text" if "text" in routes else "attributes"} if config.newcomers else set()
     return [
         name
         for name, route in routes.items()
-        if not route.essential and not any(config.weights_for(kind).get(route.name, 1) for kind in (False, True))
+        if not (route.essential or name in for_new_items)
+        and not any(config.weights_for(kind).get(route.name, 1) for kind in (False, True))
     ]
 
 

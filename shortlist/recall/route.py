@@ -40,6 +40,10 @@ class Sequences:
         context_terms: Like `item_terms`, with a row for the context of each event. It has no rows if none is declared.
         context_term_count: How many terms a context can have.
         has_item_flags: Whether a custom view of the items has a flag.
+        item_words: Like `item_terms`, for the words of the items' texts. It has no rows if they have none.
+        word_weights: The inverse document frequency of each word.
+        has_item_vectors: Whether the items have embeddings, which a request finds in its catalogue.
+        baskets: A number for each event's basket. One basket's events lie together. Empty if the log has no baskets.
     """
 
     offsets: Array
@@ -58,6 +62,10 @@ class Sequences:
     context_terms: Codes = field(default_factory=lambda: np.empty((0, 1), np.int32))
     context_term_count: int = 0
     has_item_flags: bool = False
+    item_words: Codes = field(default_factory=lambda: np.empty((0, 1), np.int32))
+    word_weights: Floats = field(default_factory=lambda: np.empty(0, np.float32))
+    has_item_vectors: bool = False
+    baskets: Codes = field(default_factory=NO_ITEMS.copy)
 
     @property
     def item_count(self) -> int:
@@ -153,6 +161,15 @@ class Route(ABC):
             items: Distinct codes, from any route or from the caller. No item's signals may depend on the others.
             out: Zeros to write to: a row for each of `signals`, and a column an item. NaN is a missing value.
         """
+
+    def newcomers(self, query: Query, count: int) -> Codes:
+        """Like `nominate`, but only items without events, which get places among the candidates whatever the votes.
+
+        Args:
+            query: The request.
+            count: The most to return.
+        """
+        return NO_ITEMS
 
     def reasons(self, query: Query, item: int) -> Codes:
         """The items of the user's history that speak for an item, strongest first.

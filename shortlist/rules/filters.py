@@ -60,11 +60,8 @@ def passing(catalogue: Catalogue, filters: Mapping[str, Condition], time: int = 
     """The items that meet every condition at a real time. Each is on an attribute, or a custom view's field."""
     attributes, mask = catalogue.attributes, np.ones(catalogue.size, bool)
     for column, condition in filters.items():
-        if column in attributes.numbers:
-            mask &= _meeting(condition, column, catalogue.values[:, attributes.value_names.index(column)])
-        elif column in attributes.columns:
-            spellings = {str(value): term for (name, value), term in catalogue.term_codes.items() if name == column}
-            mask &= _meeting(condition, column, Words(catalogue.terms, spellings, len(catalogue.term_codes)))
+        if column in attributes.columns:
+            mask &= _meeting(condition, column, values_of(catalogue, column))
         else:
             stored, field = _custom_field(catalogue, column)
             if (key := (field.name, condition)) not in stored.derived:
@@ -75,19 +72,34 @@ def passing(catalogue: Catalogue, filters: Mapping[str, Condition], time: int = 
     return mask
 
 
+def values_of(catalogue: Catalogue, column: str, time: int = 0) -> Array | Words:
+    """Every item's value at a real time, of an attribute or of a custom view's field."""
+    attributes = catalogue.attributes
+    if column in attributes.numbers:
+        return catalogue.values[:, attributes.value_names.index(column)]
+    if column in attributes.columns:
+        spellings = {str(value): term for (name, value), term in catalogue.term_codes.items() if name == column}
+        return Words(catalogue.terms, spellings, len(catalogue.term_codes))
+    stored, field = _custom_field(catalogue, column)
+    if (key := (field.name, None)) not in stored.derived:
+        stored.derived[key] = _comparable(field, stored.columns[field.name])
+    values, places = stored.derived[key], stored.places(np.arange(catalogue.size), time)
+    return values._replace(terms=values.terms[places]) if isinstance(values, Words) else np.asarray(values[places])
+
+
 def _custom_field(catalogue: Catalogue, column: str) -> tuple[ItemRows, Field]:
     """By its name as `view:field`, or by its own alone where that is unambiguous."""
     fields = [(stored, field) for stored in catalogue.views.values() for field in stored.view.fields]
     found = [(stored, field) for stored, field in fields if column in map(_slug, (stored.view.ref(field), field.name))]
     if len(found) > 1:
         names = " or ".join(stored.view.ref(field) for stored, field in found)
-        raise InputError(f"Cannot filter on {column!r}: several views have that field. Name it as {names}.")
+        raise InputError(f"Cannot use {column!r}: several views have that field. Name it as {names}.")
     if not found:
         known = [*catalogue.attributes.columns, *(stored.view.ref(field) for stored, field in fields)]
         hint = suggestion(column, known) if known else "The items have no attributes."
-        raise InputError(f"Cannot filter on {column!r}: items have no such attribute. {hint}")
+        raise InputError(f"Cannot use {column!r}: items have no such attribute. {hint}")
     if found[0][1].kind == "numbers":
-        raise InputError(f"Cannot filter on {column!r}: it is a list of numbers. Filter on another field.")
+        raise InputError(f"Cannot use {column!r}: it is a list of numbers. Name another field.")
     return found[0]
 
 

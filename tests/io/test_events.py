@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from shortlist.config.inputs import EventsConfig
 from shortlist.errors import InputError
 from shortlist.io.event_types import weights
-from shortlist.io.events import EVENT_SCHEMA, clean_events
+from shortlist.io.events import FULL_SCHEMA, clean_events
 from shortlist.io.numbers import read_number
 from shortlist.io.tables import to_arrow
 
@@ -24,7 +24,7 @@ def clean(records, config=SHOP, now=None):
 def test_configured_and_canonical_names_give_the_same_events():
     events = clean([{"customerid": "u", "Stock Code": "i", "INVOICEDATE": "01/02/2024"}]).events
     assert events.equals(clean([EVENT]).events)
-    assert events.schema == EVENT_SCHEMA
+    assert events.schema == FULL_SCHEMA
 
 
 def test_a_missing_column_is_named():
@@ -129,7 +129,7 @@ CELLS = (
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
-@given(st.lists(st.dictionaries(st.sampled_from([*EVENT_SCHEMA.names, "event_id"]), CELLS), max_size=3))
+@given(st.lists(st.dictionaries(st.sampled_from([*FULL_SCHEMA.names, "event_id"]), CELLS), max_size=3))
 def test_any_row_is_kept_rejected_or_refused_in_words(changes):
     try:
         cleaned = clean([EVENT | change for change in changes], now=NOW)

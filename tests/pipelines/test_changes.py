@@ -48,7 +48,7 @@ def test_what_is_on_offer_and_a_users_genre_shares_go_by_the_items_as_they_were_
     later.loc["i7"] = (later.columns == "western").astype(int)
     for fold in run.split.examples:
         (shard,) = shards_of(run.release, run.config, run.split.timeline.log, fold.requests, workers=1)
-        for at, query, _ in shard.replay():
+        for at, query, *_ in shard.replay():
             on_offer = query.catalogue.available[query.catalogue.codes_of(["i8", "added"])]
             assert on_offer.tolist() == [query.now < MOMENT.value // 1000, query.now > MOMENT.value // 1000]
             past = events[events.user_id == shard.user_ids[at]][: query.user.event_count]

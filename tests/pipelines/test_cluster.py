@@ -58,8 +58,7 @@ def test_rows_and_lists_are_those_of_one_machine_though_a_worker_is_killed(addre
     for one, other in zip(alone, spread, strict=True):
         np.testing.assert_equal(rows_in(other), rows_in(one))
 
-    batch(workspace, tmp_path / "alone.parquet")
+    lists = batch(workspace)
     with (workspace / "shortlist.toml").open("a") as settings:
         settings.write(f'\n[compute]\nray_address = "{address}"\n')
-    batch(workspace, tmp_path / "spread.parquet")
-    pd.testing.assert_frame_equal(*(pd.read_parquet(tmp_path / f"{name}.parquet") for name in ("alone", "spread")))
+    pd.testing.assert_frame_equal(batch(workspace), lists)

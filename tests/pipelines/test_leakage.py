@@ -87,7 +87,7 @@ def test_no_label_is_in_its_own_history_item_features_or_routes(tmp_path, kind, 
     for fold in (*run.split.examples, run.split.valid, run.split.test, *filter(None, [run.split.refit])):
         fitted = np.isin(events.index, run.fits.sequences(fold.fitted).ratings)
         (shard,) = shards_of(run.release, run.config, run.split.timeline.log, fold.requests, workers=1)
-        for at, query, wanted in shard.replay():
+        for at, query, wanted, _ in shard.replay():
             labels = [serials[shard.user_ids[at], item_ids[item]] for item in wanted]
             history = query.user.history.ratings.astype(int)
             assert labels and not fitted[labels].any()

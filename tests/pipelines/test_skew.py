@@ -62,7 +62,7 @@ def test_a_replayed_request_gets_the_matrix_that_a_live_server_had_at_that_momen
     (shard,) = shards_of(release, release.config, split.timeline.log, requests, workers=1)
     told = int(split.timeline.known(split.timeline.train).sum())
     assert events[told:].duplicated(["user_id", "timestamp"]).any() and len(requests) > 20
-    for at, offline, _ in shard.replay():
+    for at, offline, *_ in shard.replay():
         if told < (due := int((moments < requests.moments[at]).sum())):
             server.record(events[told:due])
             told = due

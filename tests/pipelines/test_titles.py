@@ -29,5 +29,6 @@ def test_a_new_item_is_placed_by_the_telling_words_of_its_title(tmp_path):
         assert {loaded.catalogue.ids[item] for item in found} & {*GENRES, "untitled"} == {genre}
 
 
-def test_titles_are_not_read_where_columns_describe_the_items(tmp_path):
-    assert prepared_in(workspace_with(TITLES, tmp_path), SMALL).schema.items.title_words == []
+def test_beside_categories_titles_are_read_as_text_and_not_as_attributes(tmp_path):
+    items = prepared_in(workspace_with(TITLES, tmp_path), SMALL).schema.items
+    assert items.title_words == [] and sorted(items.words) == GENRES

@@ -12,6 +12,7 @@ from shortlist.pipelines.evaluate.decide import VARIETIES, VARIETY_BUDGET, decis
 from shortlist.pipelines.fit.tune import tune_recall
 from shortlist.pipelines.replay.outcomes import RANKER, RECALL, VARIED
 from shortlist.pipelines.run import Run
+from shortlist.workspace import Workspace
 from tests.logs import GENRES, SMALL, START, make_items, make_workspace
 from tests.runs import prepared_in
 
@@ -34,7 +35,7 @@ def test_on_news_popularity_is_short_lived_and_idle_routes_leave_the_release(tmp
     assert max(recall.weights, key=recall.weights.get) == "popularity"
     assert "ease" in trained.report.dropped_routes
     assert {route.name for route in trained.release.routes.iterdir()} == {*recall.routes, "itemcf"}
-    assert "itemcf" not in recall.routes and shortlist.Recommender.open(folder).manager.current.itemcf
+    assert "itemcf" not in recall.routes and (Workspace(folder).served().routes / "itemcf").exists()
     assert not any(name.startswith("ease.") for name in trained.report.ranker.gain)
 
 

@@ -82,7 +82,7 @@ def test_it_holds_after_fresh_events_changes_and_erasures(copy_of, variant):
 
     checks = {check.name: check for check in shortlist.verify(workspace, sample=100)}
     assert [check for check in checks.values() if not check.passed] == []
-    assert "left out the trend of 2 items" in checks[FEATURES].scope
+    assert "left out the counts of 2 items" in checks[FEATURES].scope
     assert ("count their own event by design" in checks[LEAKAGE].scope) == (variant == "classic")
     assert "left out the counts" in checks[LEAKAGE].scope
 

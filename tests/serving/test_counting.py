@@ -135,7 +135,7 @@ def test_an_impression_neither_bars_an_item_nor_cancels_the_click_after_it(tmp_p
     before = recommender.recommend("u1", 1000)
     assert len(before) == 240 - (clicks.user_id == "u1").sum()
     assert recommender.record([event("u1", before[0].item_id, event_type="impression")]).recorded == 1
-    assert recommender.recommend("u1", 1000) == before
+    assert sorted(ids(recommender.recommend("u1", 1000))) == sorted(ids(before))
     assert all(check.passed for check in shortlist.verify(folder, sample=10))
 
 

@@ -5,7 +5,6 @@ import shortlist
 from shortlist.attributes import Attributes
 from shortlist.catalogue import Catalogue
 from shortlist.errors import InputError
-from shortlist.request import Request
 from shortlist.rules.filters import Condition, passing
 from shortlist.rules.variety import Variety, intra_list_diversity
 from tests.logs import GENRES, SMALL, make_events, make_items
@@ -22,11 +21,12 @@ def every_list(recommender, candidates):
         recommender.recommend("u1", 1000, filters={"studio": {"none_of": ["none"]}}),
         recommender.score("u1", candidates),
         recommender.similar("i1", 1000),
+        recommender.recommend("u1", 1000, cart=["i1"], new_items=3, max_per={"studio": 20}),
         recommender.search_items(limit=200),
         *(recommender.search_items(item) for item in candidates),
     ]
     return {item for answer in answers for item in ids(answer)} | set(
-        recommender.manager.current.lists_for(["u1"], Request(k=1000))[0][0]
+        shortlist.batch(recommender.workspace.root, ["u1"], k=1000).item_id
     )
 
 
@@ -81,8 +81,9 @@ def test_variety_matches_a_plain_search(seed):
 
     for _ in range(20):
         chosen.append(max(set(range(30)) - set(chosen), key=worth))
-    places, final = variety.arrange(scores, genres, 20)
-    assert places.tolist() == chosen and (np.diff(final) <= 0).all()
+    catalogue = Catalogue(Attributes(), list(map(str, range(30))))
+    catalogue.genres[:] = genres
+    assert variety.arrange(catalogue, np.arange(30, dtype=np.int32), scores, 20).tolist() == chosen
 
 
 def test_an_id_that_a_complete_item_table_lacks_is_not_offered_until_it_is_added(workspace, capsys):

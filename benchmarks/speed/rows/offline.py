@@ -11,7 +11,7 @@ from benchmarks.speed.children import SHORTLIST, run
 from benchmarks.speed.rival.contest import contest_of, rectools_result
 from benchmarks.speed.table import Row, duration, longer, number, times
 from shortlist.columns import KNOWN_FROM, USER
-from shortlist.pipelines.batch import USERS_PER_SHARD
+from shortlist.pipelines.batch import LISTS_PER_SHARD
 from shortlist.release import Manifest, Release
 from shortlist.request import Request
 from shortlist.workspace import Workspace
@@ -23,8 +23,10 @@ def batch(bench: Bench) -> Iterator[Row]:
     """RecTools' figure is with its model loaded, so the whole command is at a disadvantage."""
     theirs, users = rectools_result(bench).users_a_cpu_second, list(contest_of(bench).known[USER].unique())
     recommender, start = bench.recommender, time.process_time()
-    for first in range(0, len(users), USERS_PER_SHARD):
-        recommender.manager.current.lists_for(users[first : first + USERS_PER_SHARD], Request())
+    for first in range(0, len(users), LISTS_PER_SHARD):
+        recommender.manager.current.answer_all(
+            [Request(user_id=user) for user in users[first : first + LISTS_PER_SHARD]]
+        )
     loaded = time.process_time() - start
     command = _batch_command(bench, bench.workspace, users)[1]
     for case, seconds in (("release loaded", loaded), ("whole command with its start", command)):

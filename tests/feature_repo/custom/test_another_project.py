@@ -108,7 +108,7 @@ def test_while_their_store_is_down_lists_come_marked_and_recover(company, tmp_pa
         )
         assert np.isnan(features_of(recommender, user)["members:points"])
     with pytest.raises(StoreError, match="online store of the view"):
-        batch(shop, tmp_path / "lists.csv")
+        batch(shop)
     redis.start()
     eventually(lambda: not running.recommend("1").degraded)
     assert features_of(running, user)["members:points"] % 1000 == user

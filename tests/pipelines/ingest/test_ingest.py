@@ -9,7 +9,7 @@ import pytest
 
 from shortlist.config import parse_config
 from shortlist.errors import InputError
-from shortlist.io.events import EVENT_SCHEMA
+from shortlist.io.events import FULL_SCHEMA
 from shortlist.pipelines.ingest import profiles
 from shortlist.pipelines.ingest.ingest import ingest, input_files
 
@@ -40,7 +40,7 @@ def run(workspace):
 
 def test_a_plain_log_keeps_its_order_and_its_repeats(run):
     ingested, events, items, users = run([HEADER, *reversed(GOOD), GOOD[0]])
-    assert events.schema == EVENT_SCHEMA
+    assert events.schema == FULL_SCHEMA
     assert [moment.day for moment in events["timestamp"].to_pylist()] == [*range(20, 0, -1), 1]
     assert (ingested.events, ingested.users, ingested.items, ingested.set_aside_file) == (21, 3, 4, None)
     assert (items.column_names, users.column_names) == (["item_id", "title", "known_from"], ["user_id", "known_from"])

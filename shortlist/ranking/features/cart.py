@@ -1,0 +1,48 @@
+"""Each candidate beside the request's cart. Only the model for carts has this group."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shortlist.arrays import Floats, NamedRows
+from shortlist.attributes import Schema
+from shortlist.catalogue import LOG_POPULARITY
+from shortlist.likeness import closest_cosines, match_taste, taste_in_terms
+from shortlist.query import Query
+from shortlist.ranking.group import DeclaredGroup
+from shortlist.recall.fusion import Candidates
+from shortlist.recall.route import Route, slots
+
+FEATURES = NamedRows("cart.")
+SIZE = FEATURES.add("size", "How many items the cart has.")
+HAD = FEATURES.add("share_had", "The share of the cart's items that the user has had before.")
+POPULARITY = FEATURES.add("popularity", "The candidate's log popularity minus the mean of the cart's.")
+CLOSEST_WORDS = FEATURES.add(
+    "closest_words", "The cosine of the candidate's words to those of the closest item of the cart."
+)
+WORDS = FEATURES.add("words", "The mean cosine of the candidate's words to the cart's.")
+TERMS = FEATURES.add("attributes", "The mean cosine of the candidate's attributes to the cart's.")
+
+
+class CartFeatures(DeclaredGroup):
+    name = "cart"
+    features = FEATURES
+
+    def __init__(self, schema: Schema, routes: Sequence[Route]) -> None:
+        super().__init__(schema, routes)
+        self._evenly = np.ones(len(schema.items.term_codes), np.float32)
+        self._evenly.flags.writeable = False  # like a route's mapped arrays, so that both share one compilation
+
+    def fill(self, query: Query, candidates: Candidates, out: Floats) -> None:
+        catalogue, cart, items, weights = query.catalogue, query.cart, candidates.items, self.schema.items.word_weights
+        if not (size := len(cart.items)):
+            return
+        out[SIZE], out[HAD] = size, (cart.items[:, None] == query.user.history.items).any(axis=1).sum() / size
+        out[POPULARITY] = (
+            catalogue.stats[items, LOG_POPULARITY] - catalogue.stats[cart.items, LOG_POPULARITY].sum() / size
+        )
+        out[CLOSEST_WORDS] = closest_cosines(catalogue.words, weights, cart.items, items, slots(len(weights)))
+        for row, terms, term_weights in ((WORDS, catalogue.words, weights), (TERMS, catalogue.terms, self._evenly)):
+            match_taste(
+                terms, term_weights, taste_in_terms(terms, term_weights, cart.items, cart.weights), items, out[row]
+            )
