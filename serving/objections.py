@@ -34,6 +34,9 @@ LEAST_PREDICTABLE = 0.25  # the NDCG on the new events, over the lower bound of 
 
 def objections(release: Release, served: Release) -> list[str]:
     found = list(_to_the_log(release, served)) if release.id > served.id else []
+    is_same_recipe = release.basis.settings == served.basis.settings
+    if is_same_recipe and release.id > served.id and served.schema.impressions and not release.schema.impressions:
+        found.append(f"it has too few impressions to learn from, and {served.id} had enough: has the export lost them?")
     if comparison := _comparison(release, served):
         difference, ndcg = comparison
         tolerated = CHANCE_LOSS if served.basis.settings in ("", release.basis.settings) else TOLERATED_LOSS

@@ -54,12 +54,27 @@ def as_table(source: Any) -> pa.Table:
 
 
 def checked_events(source: Any, config: Config) -> Checked:
-    table = as_table([_with_flat_context(row, config) for row in source] if isinstance(source, list) else source)
+    table = as_table(
+        [_with_type(_with_flat_context(row, config), config.events) for row in source]
+        if isinstance(source, list)
+        else source
+    )
     cleaned, ignored = clean_events(table, config.events, now=now()), ignored_columns(table, config.events)
     if rejected := cleaned.rejected:
         others = f" (and {len(rejected) - 1:,} more)" if len(rejected) > 1 else ""
         raise InputError(f"Event {rejected[0].row + 1}: {rejected[0]}{others}. Nothing was recorded; correct it.")
     return Checked(cleaned.events, ignored)
+
+
+def _with_type(event: Any, config: EventsConfig) -> Any:
+    """In a table with others that have labels, an event without any would pass for one whose labels are empty."""
+    if (
+        not config.labels
+        or not isinstance(event, Mapping)
+        or find_column(list(map(str, event)), config.type, EVENT_TYPE, *config.outcomes)
+    ):
+        return event
+    return {**event, config.type or EVENT_TYPE: "taken"}
 
 
 def _with_flat_context(event: Any, config: Config) -> Any:

@@ -156,14 +156,17 @@ class Funnel:
         if scoring == "popularity":
             return np.asarray((counts + 1) / (counts + 2), np.float64)
         if scoring == "reranker" and trees:
-            return trees(matrix.take(places, axis=1))
+            return sigmoid(self.reranker.log_odds_of(matrix.take(places, axis=1)))
         leaders = self._leaders(query)
         has_rank = (places < candidates.recalled) | (items[:, None] == leaders).any(axis=1)
         if scoring == "both" and trees and not has_rank.all():
             both = np.concatenate([places, np.arange(0, candidates.recalled, LANDMARK_STRIDE)])
             scores, landmark_scores = np.split(self.scores(query, candidates, matrix, both), [len(places)])
-            log_odds, landmark_log_odds = np.split(trees.log_odds(matrix.take(both, axis=1)), [len(places)])
-            return np.where(has_rank, scores, place_among(log_odds, landmark_log_odds, landmark_scores))
+            log_odds, landmark_log_odds = np.split(self.reranker.log_odds_of(matrix.take(both, axis=1)), [len(places)])
+            placed = place_among(log_odds, landmark_log_odds, landmark_scores)
+            return np.where(
+                has_rank, scores, placed.clip(max=scores_by_rank(np.array(len(leaders)))) if len(leaders) else placed
+            )
         scores = self.scores(query, candidates, matrix, places)
         if self.order == "ranker":
             return scores

@@ -34,8 +34,10 @@ class Reranker:
         return self.assemble([query], [Candidates.given(items, self._route_count, ids)])[0]
 
     def log_odds(self, query: Query, items: Codes, ids: Sequence[str] | None = None) -> Array:
+        return self.log_odds_of(self.matrix(query, items, ids))
+
+    def log_odds_of(self, matrix: Floats) -> Array:
         assert self.trees
-        matrix = self.matrix(query, items, ids)
         # Row by row, so that an item's sum does not depend on how many others there are.
         addends = self.weights[self._added, None] * matrix[self._added]
         added = np.nancumsum(addends, axis=0)[-1] if len(addends) else 0

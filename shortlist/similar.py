@@ -24,7 +24,7 @@ class SimilarFunnel(Funnel):
     """Its queries are those of a visitor who has touched the one item. Scores lie between 0 and 1."""
 
     def __init__(self, model: Model) -> None:
-        routes = tuple(name for name in ROUTES if (model.routes / name).exists())
+        routes = tuple(name for name in ROUTES if name in model.config.recall.routes or (model.routes / name).exists())
         recall = RecallConfig(
             routes=routes,
             options=model.config.recall.options,

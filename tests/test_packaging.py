@@ -117,5 +117,7 @@ def test_what_is_imported_is_declared_and_nothing_else():
     providers = importlib.metadata.packages_distributions() | {"google": ["protobuf"]}
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    declared = {Requirement(line).name for line in project["dependencies"] + extras["ray"] + extras["redis"]}
+    declared = {
+        Requirement(line).name for line in project["dependencies"] + extras["encoder"] + extras["ray"] + extras["redis"]
+    }
     assert {canonicalize_name(providers[top][0]) for top in tops} == declared

@@ -27,7 +27,7 @@ TREE_FEATURES = ["trend.heat_week", "trend.mean_rating", "user.club"]
 
 
 def first_users_of(log, users):
-    names = "items", "steps", "times", "weights", "ratings", "context_terms"
+    names = "items", "steps", "times", "weights", "ratings", "context_terms", "baskets"
     events = {name: getattr(log, name)[: log.offsets[users]] for name in names}
     return replace(log, offsets=log.offsets[: users + 1], user_terms=log.user_terms[:users], **events)
 

@@ -139,7 +139,7 @@ def _write_events(
     if not positives:
         raise InputError(
             f"{config.path}: no event is a positive, so there is nothing to learn. "
-            "Check `min_rating`, `weights` and `quantity` under [events], or the flags of the same names."
+            "Check `min_rating`, `weights`, `labels` and `quantity` under [events], or the flags of the same names."
         )
     return positives, shown
 

@@ -56,7 +56,7 @@ def _refuse_unusable_log(config: EventsConfig, set_aside: SetAside) -> None:
         cure = "Correct those rows, or raise --max-malformed or `events.max_malformed` to go on without them."
     else:
         [(worst, _)] = set_aside.counts.most_common(1)
-        cure = "Check that the user, item and time columns are the right ones."
+        cure = "Check that each column is the right one for its role."
     raise InputError(
         f"{config.path}: cannot use {set_aside.summary()}. The first is {set_aside.examples[worst]}. "
         + _CURES.get(worst, cure)

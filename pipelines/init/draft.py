@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from shortlist.columns import ITEM, USER
 from shortlist.config import parse_config
 from shortlist.config.inputs import EventsConfig
-from shortlist.config.labels import parse_label
+from shortlist.config.labels import EXAMPLES, parse_label
 from shortlist.errors import InputError
 from shortlist.io.cells import FLAGS, text_column
 from shortlist.io.event_types import is_impression, type_weight
@@ -146,7 +146,7 @@ class Draft:
             labels = {} if given.get("type") not in (None, NONE) else guess_labels(sample)
         for label in labels:
             for name in parse_label(label).columns:
-                require_column(sample.column_names, name, cure="Correct --label.")
+                require_column(sample.column_names, name, cure=f"Correct --label. A rule reads like {EXAMPLES}.")
         self.comments["events.labels"] = "each row is a shown item, worth the sum of its labels that hold"
         return dict(labels)
 

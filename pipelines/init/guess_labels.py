@@ -1,6 +1,7 @@
 """Whether a log has one row for each shown item, and which of its columns say what became of that item."""
 
 import re
+from collections import Counter
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +11,8 @@ from shortlist.io.event_types import type_weight
 from shortlist.io.names import name_key, words
 
 # A "no" in one of these means that the item was shown and passed over. In `liked`, it may as well be a dislike.
-_SHOWN_AND_TAKEN = r"(is|was|has)?(click(ed)?|tapped|longview|watched|played|opened|label|target)(bool|flag)?"
+_SHOWN_AND_TAKEN = r"(is|was|has)?(click(s|ed)?|tapped|longview|watched|played|opened|label|target)(bool|flag)?"
+STRAY_SHARE = 0.02
 _REACTIONS = (
     r"\b(click|tap|long view|watched|played|opened|label|target|like|follow|comment|forward|share|save|hate|dislike"
     r"|cart|book(ing|ed)|buy|bought|purchas|ordered|conver)"
@@ -42,5 +44,9 @@ def _spaced(name: str) -> str:
 def _holds_flags(column: pa.ChunkedArray) -> bool:
     if pa.types.is_nested(column.type) or is_bytes(column):
         return False
-    values = {value.casefold() for value in pc.unique(text_column(column)).to_pylist() if not is_blank(value)}
-    return bool(values) and values <= FLAGS.keys()
+    cells = {one["values"]: one["counts"] for one in pc.value_counts(text_column(column).drop_null()).to_pylist()}
+    counts = Counter[bool | None]()
+    for cell, count in cells.items():
+        counts[FLAGS.get(cell.casefold(), False if cell == "-1" else None)] += count * (not is_blank(cell))
+    # Or counts of clicks, which are mostly none. Stars are not.
+    return counts.total() > 0 and (counts[None] <= STRAY_SHARE * counts.total() or 2 * counts[False] > counts.total())

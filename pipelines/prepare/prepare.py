@@ -212,6 +212,8 @@ def _log_of(release: Release, config: Config) -> Log:
     say(f"  {lists:,} lists hold {shown:,} impressions, of which {taken:,} were taken.")
     if (impressions.rows.is_shown & ~impressions.rows.is_labelled).any():
         say(f"  A list counts once its window of {impressions.window / SECOND:,.0f} seconds has closed.")
+    if impressions.unanswering:
+        say(f"  {impressions.unanswering:,} positives answer no impression. If they should, check their ids and times.")
     if not can_learn:
         say("  Impressions are not learnt from under leave-one-out, or with the classic recipe.")
     elif not impressions.are_enough:

@@ -54,9 +54,7 @@ def _shown_lists(timeline: Timeline, fold: Fold) -> pa.Table:
             ITEM: log.item_ids.take(rows.items),
             "shown_time": rows.times,
             "moment": requests.moments,
-            "fitted_until": pa.repeat(
-                timeline.origin if fold.fitted == UNFITTED else timeline.stamp(fold.fitted), len(sizes)
-            ),
+            "fitted_until": pa.repeat(0 if fold.fitted == UNFITTED else timeline.stamp(fold.fitted), len(sizes)),
         }
     )
 

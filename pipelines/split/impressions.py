@@ -17,6 +17,7 @@ PART_STARTS = (0.8, 0.9)  # of valid and test, as shares of the impressions
 USUAL_WINDOW, SHORTEST_WINDOW, LONGEST_WINDOW = 30 * MINUTE, SECOND, DAY
 LEAST_DELAYS = 20  # to set the window by
 LEAST_OF_EACH = {TRAIN: 50, VALID: 5, TEST: 5}  # impressions that were taken, and ones that were not
+EARLY_CLICK = 5 * SECOND
 NONE = -1
 
 
@@ -42,6 +43,7 @@ class Impressions:
     rows: Rows
     contexts: pa.DictionaryArray | None  # of each row. A positive without one has that of its impression
     window: int
+    unanswering: int  # how many positives answer no impression
     counted: Array  # the rows that the views count: impressions and positives
     # The lists whose window has closed, oldest first.
     moments: Times  # from when on a list, or a positive that answers it, is in the log
@@ -88,12 +90,18 @@ def gather_impressions(rows: Rows, contexts: pa.DictionaryArray | None, window: 
     by_id = has_id[positives] & (np.bincount(lists, is_shown) > 0)[lists[positives]]
     keys = _numbered([rows.users, rows.items])
     answered = _latest(keys[shown], rows.times[shown], keys[positives], rows.times[positives])
+    is_unanswered = (answered == NONE) | (
+        rows.times[positives] - rows.times[shown[answered]] > (window or USUAL_WINDOW)
+    )
+    early = positives[is_unanswered]  # a page may report what it showed only after the click
+    answered[is_unanswered] = _latest(keys[shown], rows.times[shown], keys[early], rows.times[early] + EARLY_CLICK)
     keys, named = _numbered([lists, rows.items]), positives[by_id]
     answered[by_id] = _latest(keys[shown], rows.times[shown], keys[named], rows.times[named] + CLOCK_SKEW)
     delays, is_joined = rows.times[positives] - rows.times[shown[answered]], answered != NONE
-    is_early = rows.times[positives] <= np.quantile(rows.times[shown], PART_STARTS[0])
-    window = window or _usual_window(delays[is_joined & is_early & (by_id | (delays <= USUAL_WINDOW))])
+    is_in_train = rows.times[positives] <= np.quantile(rows.times[shown], PART_STARTS[0])
+    window = window or _usual_window(delays[is_joined & is_in_train & (by_id | (delays <= USUAL_WINDOW))])
     is_joined &= by_id | (delays <= window)
+    unanswering = int((~is_joined & (rows.times[positives] >= rows.times[shown].min())).sum())
     positives, answered = positives[is_joined], answered[is_joined]
 
     worth, moments = np.zeros(len(first), np.float32), np.full(lists.max() + 1, np.iinfo(np.int64).max)
@@ -111,6 +119,7 @@ def gather_impressions(rows: Rows, contexts: pa.DictionaryArray | None, window: 
         rows=rows,
         contexts=contexts and _inherited(contexts, positives, shown[answered]),
         window=window,
+        unanswering=unanswering,
         counted=np.flatnonzero(is_shown | (rows.weights > 0)),
         moments=moments[lists[closed[starts]]],
         offsets=offsets_of(np.diff(starts, append=len(closed))),

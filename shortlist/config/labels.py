@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 EXAMPLES = '"watch_time >= 30" or "watch_time >= 0.7 * duration"'
 
-_NAME, _NUMBER = r"[^<>=*+]+?", r"-?(?:\d+\.?\d*|\.\d+)"
+_NAME, _NUMBER = r"[^<>=*+]+?", r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _RULE = re.compile(
     rf"(?P<column>{_NAME})\s*(?P<sign>>=|<=|>|<)\s*"
     rf"(?:(?P<number>{_NUMBER})|(?:(?P<factor>{_NUMBER})\s*\*\s*)?(?P<other>{_NAME}))"
@@ -30,6 +30,6 @@ class Label(NamedTuple):
 def parse_label(text: str) -> Label:
     if re.fullmatch(_NAME, text):
         return Label(text)
-    if rule := _RULE.fullmatch(text.strip()):
+    if (rule := _RULE.fullmatch(text.strip())) and not re.fullmatch(rf"{_NUMBER}\s*%", rule["other"] or ""):
         return Label(rule["column"], rule["sign"], float(rule["number"] or rule["factor"] or 1), rule["other"])
     raise ValueError(f"{text!r} is neither a column nor a rule such as {EXAMPLES}")

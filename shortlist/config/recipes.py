@@ -4,7 +4,7 @@ from typing import Any
 
 ROUTES = ["popularity", "ridge", "transitions", "cooccurrence", "itemcf", "ease", "repeats", "attributes", "cohort"]
 ROUTES += ["text", "vectors", "context", "flagged"]  # each is left out where the items or the requests lack that
-FEATURES = ["routes", "trend", "affinity", "contrast", "activity", "profiles", "fields"]
+FEATURES = ["routes", "trend", "affinity", "content", "contrast", "activity", "profiles", "fields"]
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {

@@ -18,6 +18,7 @@ _BUILT_IN = (
     "routes:RouteFeatures",
     "trend:TrendFeatures",
     "affinity:AffinityFeatures",
+    "content:ContentFeatures",
     "contrast:ContrastFeatures",
     "activity:ActivityFeatures",
     "profiles:ProfileFeatures",

@@ -16,11 +16,11 @@ from shortlist.recall.by_attributes import ByAttributes, index_of
 from shortlist.recall.route import Arrays, Sequences, best, slots
 
 LATEST_POSITIVES, CHECKED_NEWCOMERS = 1000, 10  # the latter for each that is wanted
-HALF_LIFE, PRIOR_ITEMS = 60 * DAY, 2
+TASTE_HALF_LIFE, APPEAL_HALF_LIFE, PRIOR_ITEMS = 180 * DAY, 60 * DAY, 2
 
 SIGNALS = NamedRows()
 COSINE = SIGNALS.add("cosine", "The mean cosine of the candidate's words to those of the user's latest items.")
-LASTING = SIGNALS.add("lasting_cosine", "The same for all of the user's items, with a half-life of 60 days.")
+LASTING = SIGNALS.add("lasting_cosine", "The same for all of the user's items, with a half-life of 180 days.")
 CLOSEST = SIGNALS.add(
     "closest", "The cosine of the candidate's words to those of the user's item that is most like it."
 )
@@ -37,7 +37,9 @@ class Text(ByAttributes):
 
     @classmethod
     def fit(cls, log: Sequences, options: Options, earlier: Arrays | None = None) -> Arrays:
-        heat = np.log1p(np.bincount(log.items, np.exp2((log.times - log.times.max()) / HALF_LIFE), log.item_count))
+        heat = np.log1p(
+            np.bincount(log.items, np.exp2((log.times - log.times.max()) / APPEAL_HALF_LIFE), log.item_count)
+        )
         items, places = np.nonzero((log.item_words >= 0) & (log.item_events > 0)[:, None])
         words, size, usual = log.item_words[items, places], len(log.word_weights), heat[log.item_events > 0].mean()
         appeal = np.bincount(words, heat[items] - usual, size) / (np.bincount(words, minlength=size) + PRIOR_ITEMS)
@@ -83,7 +85,7 @@ class Text(ByAttributes):
 def _faded_positives(items: Codes, times: Times, weights: Floats) -> tuple[Codes, Floats]:
     """None fades to nothing, so that all their words stay known."""
     latest = np.flatnonzero(weights > 0)[-LATEST_POSITIVES:]
-    fades = np.exp2((times[latest] - times[latest[-1]]) / HALF_LIFE) if len(latest) else np.empty(0)
+    fades = np.exp2((times[latest] - times[latest[-1]]) / TASTE_HALF_LIFE) if len(latest) else np.empty(0)
     return items[latest], (weights[latest] * (fades + 0.01)).astype(np.float32)
 
 

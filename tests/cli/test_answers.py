@@ -36,7 +36,8 @@ def test_a_list_is_full_and_holds_nothing_that_the_user_has_seen_in_any_part(tra
         assert len(recommender.recommend(user)) == 10
         items, scores = zip(*pairs(recommender.recommend(user, k=240)), strict=True)  # more than the 200 candidates
         assert sorted(items) == sorted(everything - set(seen))
-        assert list(scores) == sorted(scores, reverse=True) and 0 <= scores[-1] <= scores[0] <= 1
+        assert scores[0] == max(scores[:100]) and 0 <= min(scores) <= max(scores) <= 1
+        assert dict(pairs(recommender.score(user, items))) == pytest.approx(dict(zip(items, scores, strict=True)))
 
 
 def test_an_unknown_user_gets_popular_items_and_is_told_so(tmp_path):

@@ -15,6 +15,7 @@ from shortlist.io.event_types import impressions, shown, weights
 from shortlist.io.events import clean_events
 from shortlist.pipelines.prepare.positions import fit_examinations
 from shortlist.pipelines.split.impressions import NONE, Rows, gather_impressions
+from shortlist.serving.writes import checked_events
 
 
 def one_row_each(**columns):
@@ -28,7 +29,7 @@ def cleaned(frame, **settings):
     return clean_events(pa.Table.from_pandas(frame), config), config
 
 
-@pytest.mark.parametrize("no, yes", [(0, 1), ("f", "t"), ("No", "YES"), (False, True), (None, "1.0")])
+@pytest.mark.parametrize("no, yes", [(0, 1), ("f", "t"), ("No", "YES"), (False, True), (None, "1.0"), (0, 2), (-1, 1)])
 def test_a_column_of_clicks_is_a_label_in_any_spelling(no, yes, tmp_path):
     understood = shortlist.init(one_row_each(clicked=[no] * 9 + [yes]), workspace=tmp_path)
     assert understood.config.events.labels == {"clicked": 1}
@@ -66,7 +67,7 @@ def test_a_label_or_a_position_that_cannot_be_read_sets_its_row_aside():
 @pytest.mark.parametrize(
     "settings, message",
     [
-        ({"events": {"labels": {"a = 1": 1}}}, "neither a column nor a rule"),
+        ({"events": {"labels": {"a >= 70%": 1}}}, "neither a column nor a rule"),
         ({"events": {"labels": {"watched > 3": 1}, "context": ["watched"]}}, "'watched' is an outcome"),
         ({"events": {"labels": {"watched > 3": 1}}, "users": {"numbers": ["watched"]}}, "'watched' is an outcome"),
         ({"events": {}, "serving": {"explore": 0.1}}, "set `log_lists = true`"),
@@ -75,6 +76,12 @@ def test_a_label_or_a_position_that_cannot_be_read_sets_its_row_aside():
 def test_settings_that_would_leak_or_cannot_act_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         parse_config(settings | {"events": {"path": "log.csv"} | settings["events"]})
+
+
+def test_an_event_without_labels_is_a_positive_whatever_it_is_sent_with():
+    config = parse_config({"events": {"path": "log.csv", "labels": {"clicked": 1}}})
+    sent = [{"user_id": "u", "item_id": "i"} | labels for labels in ({"clicked": 0}, {}, {"clicked": None})]
+    assert weights(checked_events(sent, config).events, config.events).tolist() == [0, 1, 0]
 
 
 def worth_of(*rows, window=MINUTE):
@@ -93,9 +100,9 @@ def test_a_click_answers_the_list_that_it_names_however_late():
 
 
 def test_without_a_name_it_answers_the_latest_impression_within_the_window():
-    shown = [("shown", item, second, NONE) for item, second in ((1, 0), (1, 20), (2, 20), (3, 100))]
-    clicks = ("click", 1, 30, NONE), ("click", 2, 81, NONE), ("click", 3, 99, NONE)
-    assert worth_of(*shown, *clicks) == {(1, 0): 0, (1, 20): 1, (2, 20): 0, (3, 100): 0}
+    shown = [("shown", item, second, NONE) for item, second in ((1, 0), (1, 20), (2, 20), (3, 100), (4, 200))]
+    clicks = ("click", 1, 30, NONE), ("click", 2, 81, NONE), ("click", 3, 90, NONE), ("click", 4, 198, NONE)
+    assert worth_of(*shown, *clicks) == {(1, 0): 0, (1, 20): 1, (2, 20): 0, (3, 100): 0, (4, 200): 1}
 
 
 def test_a_list_whose_window_is_open_is_left_out_with_its_clicks():

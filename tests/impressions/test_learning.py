@@ -20,6 +20,7 @@ import shortlist
 from benchmarks.closed_loop import BETTER, ITEMS, WORSE, serve_round
 from shortlist.errors import InputError
 from shortlist.feature_repo.views import definitions
+from shortlist.pipelines.verify.impressions import check_outcomes
 from shortlist.request import Request
 from shortlist.rules.exploration import explore
 from shortlist.serving.http.app import create_app
@@ -174,6 +175,17 @@ def test_the_next_training_learns_from_served_lists_and_old_ones_are_dropped(sho
     left = Counter(journal_rows(folder, "event_type"))
     assert left["click",] == kinds["click",] and left["shown by Shortlist",] <= 152 < kinds["shown by Shortlist",]
     assert served_rows(folder, "user_id") == [] and faults_of(folder) == {}
+
+
+def test_the_first_lists_of_a_log_pass_verify_too(folder):
+    retrieval = shortlist.Recommender.open(folder).manager.current.reader.retrieval
+    assert check_outcomes(retrieval, 10**6, False, np.random.default_rng(0)).faults == []
+
+
+def test_an_export_that_has_lost_its_impressions_is_held_back(folder):
+    (path,) = (folder / "data").glob("events-*.parquet")
+    pd.read_parquet(path).query("event_type == 'click'").to_parquet(path)
+    assert "has the export lost them?" in " ".join(shortlist.train(folder, SMALL).objections)
 
 
 def test_each_item_gets_its_slot_as_often_as_its_logged_chance_says():

@@ -34,10 +34,11 @@ def test_a_list_fits_its_user_and_holds_nothing_seen(recommender):
         assert not SEEN[f"u{number}"] & set(ids(answer))
 
 
-def test_a_long_list_is_everything_unseen_once_with_falling_scores(recommender):
+def test_a_long_list_is_everything_unseen_once_with_the_models_scores(recommender):
     answer = recommender.recommend("u1", 1000)
     assert sorted(ids(answer)) == sorted(set(ITEMS.index) - SEEN["u1"])
-    assert (np.diff([entry.score for entry in answer]) <= 0).all()
+    scores = {entry.item_id: entry.score for entry in recommender.score("u1", ids(answer))}
+    assert {entry.item_id: entry.score for entry in answer} == pytest.approx(scores)
 
 
 @pytest.mark.parametrize("offset", [7, 195, 205, 400])

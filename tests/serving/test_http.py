@@ -102,7 +102,7 @@ def test_writes_say_what_they_did(client):
         ("/recommend", {"timestamp": {"day": 1}}, 422, "`timestamp` must be"),
         ("/recommend", {"user_id": "a\nb"}, 422, "one line"),
         ("/recommend", {"user_id": "\ud800"}, 422, "one line|user_id"),
-        ("/recommend", {"filters": {"\ud800": {}}}, 422, "filter"),
+        ("/recommend", {"filters": {"\ud800": {}}}, 422, "no such attribute"),
         ("/recommend", {"timestamp": float("nan")}, 422, "timestamp"),
         ("/recommend", [], 422, "JSON object"),
         ("/events", {"events": [event("u1", "i1", ratng=5)]}, 422, "Did you mean 'rating'"),

@@ -79,7 +79,7 @@ def test_a_german_spreadsheet_gives_the_same_tables_as_a_dataframe(start, tmp_pa
     ("names", "expected"),
     [
         (["reviewer", "asin", "unixReviewTime", "reviewerName"], ["reviewer", "asin", "unixReviewTime"]),
-        (["personId", "contentId", "timestamp", "sessionId"], ["personId", "contentId", "timestamp"]),
+        (["personId", "contentId", "timestamp", "sessionId"], ["personId", "contentId", "timestamp", "sessionId"]),
         (["Customer ID", "Lineitem sku", "Order Date", "Product Name"], ["Customer ID", "Lineitem sku", "Order Date"]),
         (["context.userId", "properties.sku", "x", "id"], ["context.userId", "properties.sku", "x"]),
     ],
