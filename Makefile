@@ -10,11 +10,11 @@ INSTALLED := $(VENV)/.installed
 INSTALLED_DEV := $(VENV)/.installed-dev
 RATINGS := data/ml-100k/ratings.csv
 
-.PHONY: bench-quality bench-nights bench-views bench-loop bench bench-scale help demo test lint prepare apply materialize train score
+.PHONY: bench-quality bench-nights bench-views bench-loop bench-experiments bench bench-scale help demo test lint prepare apply materialize train score
 .NOTPARALLEL:
 
 help:  ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-18s %s\n", $$1, $$2}' Makefile
 
 demo: train  ## Train on MovieLens 100K, and print one user's top 10
 	"$(BIN)/shortlist" recommend $(DEMO_USER)
@@ -45,6 +45,9 @@ bench-views: $(INSTALLED_DEV)  ## What two custom Feast views add to training an
 
 bench-loop: $(INSTALLED)  ## Five rounds of serve, record and train, in a simulated shop with known tastes
 	"$(BIN)/python" -m benchmarks.closed_loop $(ARGS)
+
+bench-experiments: $(INSTALLED)  ## False winners and forecasts in simulated A/B tests; ARGS="--workspace DIR" times an arm
+	"$(BIN)/python" -m benchmarks.experiments $(ARGS)
 
 EVENTS ?= 250000
 bench-scale: $(INSTALLED)  ## Train and serve a generated log: EVENTS=25000000, and ROBOT=1000000 for a robot

@@ -32,6 +32,7 @@ Context = Annotated[
 NOTES = {
     "popular": "This user has no positive events, so the list is of popular items.",
     "profile": "This user has no positive events, so the list is of items popular with similar profiles.",
+    "external": "The experiment leaves this user's list to your own recommender.",
     "fallback": "The online store is down, so this is the fallback list of popular items.",
 }
 
@@ -141,5 +142,7 @@ def _print(answer: "Answer", as_json: bool) -> None:
     print_table(header, rows, numbers=[0, 2])
     if answer.source in NOTES:
         typer.echo(NOTES[answer.source])
+    if answer.arm:
+        typer.echo(f"This user is in the arm {answer.arm} of the running experiment.")
     for view in answer.degraded:
         typer.echo(f"The store of the view {view} is down, so the list lacks its latest values.")

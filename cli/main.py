@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from shortlist.cli import answers, init, releases, serve, training, writes
+from shortlist.cli import answers, evaluate, experiment, init, releases, serve, status, training, writes
 from shortlist.errors import ShortlistError
 
 app = typer.Typer(
@@ -30,6 +30,9 @@ app.command(context_settings=IDS_MAY_BE_NEGATIVE)(writes.hide)
 app.command(context_settings=IDS_MAY_BE_NEGATIVE)(writes.restore)
 app.command(context_settings=IDS_MAY_BE_NEGATIVE)(writes.erase)
 app.command()(serve.serve)
+app.command()(status.status)
+app.add_typer(experiment.app, name="experiment")
+app.command()(evaluate.evaluate)
 app.command()(releases.verify)
 app.command()(releases.compare)
 app.command()(releases.releases)

@@ -27,6 +27,7 @@ def releases() -> None:
     rows: list[list[object]] = []
     for release in workspace.releases():
         state = "served" if release == workspace.served() else "" if release.is_sealed else "unfinished"
+        state = ", ".join(filter(None, [state, "in experiment" * (release.id in workspace.in_experiment())]))
         try:
             config, ndcg = release.config, release.report.ndcg.mean
             rows.append(
@@ -61,7 +62,7 @@ def rollback() -> None:
 
 
 def prune(keep: Annotated[int, typer.Option(min=0, help="How many of the newest to keep.")] = 2) -> None:
-    """Delete old releases. The served one and the one before it always stay."""
+    """Delete old releases. The served one, the one before it and those of an experiment always stay."""
     workspace = open_workspace()
 
     from shortlist.serving.promotion import prune

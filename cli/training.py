@@ -33,6 +33,7 @@ def train(
     force: Annotated[
         bool, typer.Option("--force", help="Serve it even if it seems worse than the served one.")
     ] = False,
+    promote: Annotated[bool, typer.Option(help="With --no-promote, what is served stays as it is.")] = True,
 ) -> None:
     """Prepare, fit, evaluate and release. Exits with 3 if the new release is held back."""
     from shortlist.config import load_config, parse_overrides
@@ -44,12 +45,19 @@ def train(
     from shortlist.cli.report import print_report
     from shortlist.pipelines.train import train
 
-    trained = train(".", overrides, force=force)
+    trained = train(".", overrides, force=force, promote=promote)
     print_report(trained.report)
     typer.echo(f"\nThe report, with charts, is {trained.release.report_page}")
     name = trained.release.id
+    if not promote:
+        doubts = f" It would have been held back: {'; and '.join(trained.objections)}." if trained.objections else ""
+        typer.echo(f"Release {name} was made, and is not served.{doubts}")
+        typer.echo(f"Next: `shortlist promote {name}`, or `shortlist experiment start served {name}`.")
+        return
     if trained.objections:
         typer.echo(f"\nRelease {name} was made but not promoted: {'; and '.join(trained.objections)}.", err=True)
         typer.echo(f"To serve it anyway, run `shortlist promote {name} --force`.", err=True)
         raise typer.Exit(NOT_PROMOTED)
     typer.echo(f"Release {name} is now served. Try `shortlist recommend USER`.")
+    if Workspace().experiment():
+        typer.echo("The running experiment keeps its arms, so only those who take no part in it get this release.")

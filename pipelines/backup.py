@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from shortlist.config import CONFIG_FILE, load_config
 from shortlist.database import copy_database, files_of
-from shortlist.errors import InputError, StoreError
+from shortlist.errors import InputError, ReleaseError, StoreError
 from shortlist.feature_repo.erasure import discard, erase_everywhere
 from shortlist.feature_repo.journal import Journal, erasures_in
 from shortlist.feature_repo.stores.online import open_backend
@@ -45,14 +45,16 @@ def backup(workspace: str | Path, folder: str | Path) -> None:
     _claim(target, home, journal.identity)
     with target.lock("backup"):
         while True:  # again, if the served release was pruned before it could be copied
-            promotions = home.promotions()
+            promotions, experiment = home.promotions(), home.experiment()
             copied = [release.id for release in home.releases() if _copy_release(release, target)]
-            if set(promotions[-1:]) <= set(copied):
+            if {*promotions[-1:], *(experiment.releases if experiment else ())} <= set(copied):
                 break
-            if promotions == home.promotions():
-                raise home.require_served().damaged("it is missing or unfinished")
+            if (promotions, experiment) == (home.promotions(), home.experiment()):
+                home.require_served().check_files()
+                raise ReleaseError("A release that is in service is missing. `shortlist releases` lists what there is.")
         _copy_databases(home, target)
         target.set_promotions(promotions)
+        target.set_experiment(experiment)
         for file in _users_files(home):
             _copy_file(file, target.root / file.relative_to(home.root))
         for release in target.releases():
@@ -117,6 +119,7 @@ def _put_back(source: Workspace, home: Workspace) -> Path | None:
         copy_database(source.custom_rows_file, home.custom_rows_file)
     home.pointer_file.unlink(missing_ok=True)
     home.set_promotions(source.promotions())
+    home.set_experiment(source.experiment())
     for release in home.releases():
         for path in release.features.glob("online.db*"):
             path.unlink()
@@ -165,13 +168,14 @@ def _copy_databases(home: Workspace, target: Workspace) -> None:
 
 
 def _users_files(workspace: Workspace) -> list[Path]:
-    """The settings, the Feast repository, plug-ins, and the input that lies inside the workspace."""
+    """The settings, the Feast repository, plug-ins, experiments' reports, and any input inside the workspace."""
     config, inputs = load_config(workspace.root), list[Path]()
     with contextlib.suppress(InputError):  # tonight's export may not be there yet
         inputs = [file for file in input_files(config, workspace.root) if file.resolve().is_relative_to(workspace.root)]
     feast = (workspace.root / "feature_repo").rglob("*")
     definitions = [file for file in feast if file.is_file() and "__pycache__" not in file.parts]
-    return [*definitions, *files_in(config, workspace.root), *inputs, workspace.root / CONFIG_FILE]
+    reports = workspace.experiment_reports.glob("[0-9]*")
+    return [*definitions, *reports, *files_in(config, workspace.root), *inputs, workspace.root / CONFIG_FILE]
 
 
 def _copy_file(source: Path, target: Path, always: bool = False) -> None:

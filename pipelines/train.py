@@ -1,16 +1,21 @@
 """log -> features in Feast -> recall routes -> candidates -> LightGBM ranker -> rules -> a release."""
 
+import json
 import shutil
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from lightgbm import Booster
 
+from shortlist.columns import CONTEXT, USER
 from shortlist.config import Config, load_config
-from shortlist.errors import StoreError
+from shortlist.errors import InputError, StoreError
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.reader import Reader
 from shortlist.feature_repo.views import definitions
@@ -30,43 +35,55 @@ from shortlist.pipelines.prepare.prepare import Prepared, prepare, training_lock
 from shortlist.pipelines.report.page import write_report
 from shortlist.pipelines.rerank import add_reranker
 from shortlist.pipelines.run import Run
+from shortlist.pipelines.split.log import Log
 from shortlist.progress import Stages, say
 from shortlist.release import Release
-from shortlist.report import Report
-from shortlist.serving.promotion import objections_to, promote, prune
+from shortlist.report import Report, inline
+from shortlist.serving import drift, promotion
+from shortlist.serving.loaded_release import LoadedRelease
 from shortlist.workspace import WRITE_LOCK, Workspace
 
 
 @dataclass(frozen=True)
 class Trained:
     release: Release
-    objections: list[str]  # why it was not promoted; empty if it is being served
+    objections: list[str]  # why it should not replace the served release
+    is_served: bool
 
     @property
     def report(self) -> Report:
         return self.release.report
 
+    def _repr_html_(self) -> str:
+        return inline(self.release.report_page)
 
-def train(workspace: str | Path = ".", settings: Mapping[str, Any] | None = None, *, force: bool = False) -> Trained:
+
+def train(
+    workspace: str | Path = ".", settings: Mapping[str, Any] | None = None, *, force: bool = False, promote: bool = True
+) -> Trained:
     """Makes a release, and serves it unless it is clearly worse than the served one.
 
     Args:
         workspace: The folder with shortlist.toml.
         settings: Overrides by dotted name, as `--set` takes them.
         force: Serves it whatever the comparison says.
+        promote: If false, what is served stays as it is, and no release is pruned: for tuning, or for an experiment.
     """
+    if force and not promote:
+        raise InputError("A release cannot be both forced into service and kept from it. Leave one of the two out.")
     home, stage = Workspace(workspace), Stages()
     config = load_config(home.root, settings)
     with training_lock(home, config):
         with stage("Preparing features"):
             prepared = prepare(home, config)
         writer = build(prepared, home.served(), stage)
-        found = [] if force else objections_to(home, prepared.release)
-        if not found:
-            promote(home, prepared.release, force=True, writer=writer)
-        home.mark_prepared(home.require_served())
-        prune(home, config.serving.keep_releases)
-        return Trained(prepared.release, found)
+        found = [] if force else promotion.objections_to(home, prepared.release)
+        if is_served := promote and not found:
+            promotion.promote(home, prepared.release, force=True, writer=writer)
+        home.mark_prepared(home.served() or prepared.release)
+        if promote:
+            promotion.prune(home, config.serving.keep_releases)
+        return Trained(prepared.release, found, is_served)
 
 
 def build(prepared: Prepared, served: Release | None, stage: Stages) -> Writer:
@@ -109,10 +126,21 @@ def build(prepared: Prepared, served: Release | None, stage: Stages) -> Writer:
         writer.fill_if_empty()
         writer.reader.follow()
         _warn_of_empty_views(writer.reader)
+        pq.write_table(_latest_users(split.timeline.log), release.latest_users_file)
     with Workspace.of(release).lock(WRITE_LOCK):  # an erasure finds the release sealed, or yet to read the journal
         writer.apply_journal()
         release.seal(definitions(run.schema), stage.seconds)
+    with suppress(StoreError):  # a custom view's store is down, which has been said
+        loaded = LoadedRelease(release, config, writer.journal, writer)
+        drift.write_baseline(loaded, pq.read_table(release.latest_users_file))
     return writer
+
+
+def _latest_users(log: Log) -> pa.Table:
+    positives = np.flatnonzero(log.events.weights > 0)
+    lasts = positives[np.append(np.diff(log.users[positives]) != 0, True)]
+    rows = lasts[np.argsort(log.moments[lasts], kind="stable")[-drift.USERS :]]
+    return pa.table({USER: log.user_ids.take(log.users[rows]), CONTEXT: list(map(json.dumps, log.context_at(rows)))})
 
 
 def _warn_of_empty_views(reader: Reader) -> None:

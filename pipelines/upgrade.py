@@ -30,6 +30,10 @@ def upgrade(workspace: str | Path = ".") -> dict[str, str]:
             with home.lock(WRITE_LOCK):
                 writer.apply_journal()
                 home.set_promotions([replaced.get(name, name) for name in home.promotions()])
+                if experiment := home.experiment():
+                    for arm in experiment.arms:
+                        arm.release = arm.release and replaced.get(arm.release, arm.release)
+                    home.set_experiment(experiment)
                 discard(old, settings.store)
     return replaced
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
-Source = Literal["history", "profile", "popular", "fallback", "similar", "cart"]
+Source = Literal["history", "profile", "popular", "fallback", "similar", "cart", "external"]
 
 
 def new_request_id() -> str:
@@ -68,6 +68,7 @@ class Answer(list[Recommendation]):
         self.degraded: list[str] = []  # the custom views whose store is down
         self.chances: list[float] | None = None  # under exploration: each item's, of getting its slot
         self.request_id = new_request_id()
+        self.arm: str | None = None  # in an experiment. If the source is "external", show a list of your own
 
     def as_dict(self) -> dict[str, Any]:
         items = [
@@ -81,6 +82,7 @@ class Answer(list[Recommendation]):
             "source": self.source,
             "items": items,
         }
+        reply |= {"arm": self.arm} if self.arm else {}
         reply |= {"degraded": self.degraded} if self.degraded else {}
         return reply | {"trace": asdict(self.trace)} if self.trace else reply
 

@@ -1,7 +1,7 @@
 """One release in memory: its funnels, its features, and the workspace's rules. It turns a request into an answer."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, repeat
 from time import perf_counter
 from typing import Any, TypeVar
@@ -39,13 +39,16 @@ Result = TypeVar("Result")
 
 
 class LoadedRelease:
-    def __init__(self, release: Release, settings: Config, journal: Journal | None) -> None:
-        """`settings` are the workspace's. A replica has no `journal`, and so no writer."""
+    def __init__(
+        self, release: Release, settings: Config, journal: Journal | None, writer: Writer | None = None
+    ) -> None:
+        """`settings` are the workspace's. A replica has no `journal`. A `writer` spares loading the items again."""
         self.release, self.workspace, self.funnel = release, Workspace.of(release), checked_funnel(release)
         model = self.funnel.model
         self.config, self._context = model.config, model.schema.context
+        self.context_names = {field.name for field in self._context}
         self._for_similar, self._for_carts = SimilarFunnel(model), model.for_carts and Funnel(model.for_carts)
-        self.writer = Writer(release, settings.store, journal) if journal else None
+        self.writer = writer or (Writer(release, settings.store, journal) if journal else None)
         self.reader = self.writer.reader if self.writer else Reader(release, settings.store, None)
         self.set_rules(settings)
         self.health = StoreHealth(self.reader, self.writer, settings.store)
@@ -94,19 +97,8 @@ class LoadedRelease:
     def answer_all(self, requests: Sequence[Request]) -> list[tuple[Source, list[Slot]]]:
         """The lists that `answer` would give, with the users read in bulk, and with no fallback or exploration."""
         with self.reader.lock:
-            self.health.sync()
-            ids = [request.user_id for request in requests if request.user_id is not None]
-            users = self.reader.users(ids)  # first, since it may bring new items in
-            self.custom_views.add_to(users, ids, self._real_time(requests[0]))
-            self.custom_views.require_all()
-            known, found = iter(users), []
-            for start in range(0, len(requests), AT_ONCE):
-                queries = [
-                    self._of_item(one)
-                    if isinstance(one, SimilarRequest)
-                    else self.query(one, None if one.user_id is None else next(known))
-                    for one in requests[start : start + AT_ONCE]
-                ]
+            found = []
+            for queries in self.queries(requests):
                 for (funnel, rules), alike in groupby(queries, self._funnel_for):
                     lists = make_lists(
                         funnel, some := list(alike), requests[0].offset + requests[0].k, Rules(rules.variety)
@@ -117,13 +109,32 @@ class LoadedRelease:
                     ]
             return found
 
-    def write(self, add: Callable[[Writer], Result], patience: float, is_repeatable: bool = False) -> Result:
+    def queries(self, requests: Sequence[Request]) -> Iterator[list[Query]]:
+        """Of requests that have one time, some at a time. Hold the reader's lock."""
+        self.health.sync()
+        ids = [request.user_id for request in requests if request.user_id is not None]
+        users = self.reader.users(ids)  # first, since it may bring new items in
+        self.custom_views.add_to(users, ids, self._real_time(requests[0]))
+        self.custom_views.require_all()
+        known = iter(users)
+        for start in range(0, len(requests), AT_ONCE):
+            yield [
+                self._of_item(one)
+                if isinstance(one, SimilarRequest)
+                else self.query(one, None if one.user_id is None else next(known))
+                for one in requests[start : start + AT_ONCE]
+            ]
+
+    def write(
+        self, add: Callable[[Writer], Result], patience: float, is_repeatable: bool, peers: Iterable["LoadedRelease"]
+    ) -> Result:
         """Adds to the journal, and brings the online store up to date before returning.
 
         Args:
             add: Does the adding, under the write lock.
             patience: How many seconds to wait for that lock.
             is_repeatable: Whether the write is safe to repeat. It then also fails if replicas cannot be told of it.
+            peers: The releases that answer beside this one. Their stores are brought up to date too.
         """
         if self.writer is None:
             raise StoreError('This instance only reads (`store.role = "reader"`). Send writes to the writer.')
@@ -133,6 +144,9 @@ class LoadedRelease:
             result = add(self.writer)
             if not self.health.try_applying_journal(self.writer) and is_repeatable:
                 self.writer.post_bulletin()
+            for peer in peers:
+                if peer is not self and peer.writer:
+                    peer.health.try_applying_journal(peer.writer)
         return result
 
     def warm_up(self) -> None:

@@ -5,7 +5,6 @@ import contextlib
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shortlist.arrays import DAY
 from shortlist.config import Config, load_config
 from shortlist.errors import OutdatedError, ReleaseError
 from shortlist.feature_repo.custom.declarations import changes_since
@@ -17,7 +16,7 @@ from shortlist.funnel import Funnel
 from shortlist.model import Model
 from shortlist.release import Release
 from shortlist.serving.objections import objections
-from shortlist.serving.served_lists import ServedLists
+from shortlist.serving.served_lists import ServedLists, kept_from
 from shortlist.workspace import WRITE_LOCK, Workspace
 
 
@@ -107,11 +106,11 @@ def _switch(workspace: Workspace, release: Release, before: list[str], writer: W
 
 
 def prune(workspace: Workspace, keep: int) -> list[Release]:
-    """Deletes all but the newest `keep`. The served release, the one before it and the prepared one always stay."""
+    """Deletes all but the newest `keep`. The served release, the one before it, the prepared one and any arm stay."""
     settings = load_config(workspace.root)
     sealed = [release for release in workspace.releases() if release.is_sealed]
     with workspace.lock(WRITE_LOCK):  # a promotion holds it too, so what is spared cannot change meanwhile
-        spared, prepared = workspace.promotions()[-2:], workspace.prepared()
+        spared, prepared = [*workspace.promotions()[-2:], *workspace.in_experiment()], workspace.prepared()
         doomed = [release for release in sealed[: -keep or None] if release.id not in spared and release != prepared]
         for release in doomed:
             discard(release, settings.store)
@@ -121,8 +120,9 @@ def prune(workspace: Workspace, keep: int) -> list[Release]:
 
 def _drop_old_impressions(workspace: Workspace, settings: Config, releases: list[Release]) -> None:
     """A release's store is rebuilt from the entries after its own, so only those before every release's can go."""
-    ServedLists(workspace).drop_old(settings.serving.keep_days)
+    journal, days = Journal(workspace) if settings.store.role == "writer" else None, settings.serving.keep_days
+    ServedLists(workspace, settings.store, journal.identity if journal else "").drop_old(days)
     with contextlib.suppress(ReleaseError):  # of a damaged release, nothing can be told
-        if settings.store.role == "writer" and (bases := [release.basis for release in releases]):
-            before = max(basis.clock.settled for basis in bases) - round(settings.serving.keep_days * DAY)
-            Journal(workspace).drop_impressions(before, min(basis.journal_position for basis in bases), settings.events)
+        if journal and (bases := [release.basis for release in releases]):
+            before = kept_from(workspace, max(basis.clock.settled for basis in bases), days)
+            journal.drop_impressions(before, min(basis.journal_position for basis in bases), settings.events)

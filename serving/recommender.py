@@ -1,7 +1,7 @@
 """Recommendations from the served release, and the writes that move them."""
 
 import contextlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -22,8 +22,8 @@ from shortlist.request import Boost, Request, ScoreRequest, Seen, SimilarRequest
 from shortlist.rules.filters import Condition
 from shortlist.serving import browse, writes
 from shortlist.serving.answers import Answer, Listing, SampledUser
+from shortlist.serving.loaded_release import LoadedRelease, Result
 from shortlist.serving.manager import ReleaseManager
-from shortlist.serving.served_lists import ServedLists
 from shortlist.workspace import Workspace
 
 Id = str | int | float
@@ -34,12 +34,12 @@ Pins = Sequence[Id] | Mapping[Any, int]
 
 
 class Recommender:
-    """Safe to share between threads. It stays with the release that it opened until `refresh` is called."""
+    """Safe to share between threads. It stays with the release and the experiment that it found, until `refresh`."""
 
     def __init__(self, manager: ReleaseManager, write_patience: float = 60) -> None:
         """Programs call `open`. `write_patience` is how many seconds a write waits for another process's."""
         self.manager, self._patience = manager, write_patience
-        self._served = ServedLists(manager.workspace)
+        self._served = manager.served_lists
 
     @classmethod
     def open(cls, workspace: str | Path = ".", release: str | None = None) -> "Recommender":
@@ -47,13 +47,13 @@ class Recommender:
 
         Args:
             workspace: The folder with shortlist.toml.
-            release: The id of a release; by default, the served one.
+            release: The id of a release to stay with. By default it follows the served one, and any experiment.
         """
         return cls(ReleaseManager(workspace, release))
 
     @property
     def release(self) -> str:
-        """The id of the release that answers."""
+        """The id of the release that answers, outside an experiment."""
         return self.manager.current.release.id
 
     @property
@@ -66,12 +66,13 @@ class Recommender:
         return self.manager.current.config
 
     def refresh(self) -> bool:
-        """Takes up edited rules and a newly promoted release. Returns whether the release changed."""
+        """Takes up edited rules, an experiment, and a newly promoted release. Returns whether the release changed."""
         return self.manager.refresh()
 
     def warm_up(self) -> None:
         """Loads or compiles every kernel, so that the first request does not."""
-        self.manager.current.warm_up()
+        for loaded in self.manager.loaded.values():
+            loaded.warm_up()
 
     def recommend(
         self,
@@ -80,6 +81,7 @@ class Recommender:
         *,
         timestamp: When | None = None,
         history: Sequence[Id] | None = None,
+        visitor_id: Id | None = None,
         context: Mapping[str, Any] | None = None,
         offset: int | None = None,
         exclude: Sequence[Id] = (),
@@ -100,6 +102,7 @@ class Recommender:
             k: How many items; 10 by default.
             timestamp: When the request is made; by default, at the newest event.
             history: In place of `user_id`, the items that a visitor has just touched, oldest first.
+            visitor_id: In place of `user_id`, an id that keeps a visitor in one arm of an experiment.
             context: Any of the fields of `events.context`, as in `{"device": "phone"}`.
             offset: How many of the best items to skip, for a later page.
             exclude: Items to leave out.
@@ -114,8 +117,8 @@ class Recommender:
             explain: Whether to add each item's reasons, and a trace of the funnel.
         """
         rules = {"exclude": exclude, "filters": filters, "max_per": max_per, "boost": boost, "pin": pin}
-        kind = {"cart": cart, "seen": seen, "new_items": new_items, "placement": placement}
-        someone = {"user_id": user_id, "history": history, "timestamp": timestamp, "context": context}
+        kind = {"cart": cart, "seen": seen, "new_items": new_items, "placement": placement, "context": context}
+        someone = {"user_id": user_id, "history": history, "visitor_id": visitor_id, "timestamp": timestamp}
         return self.answer(Request.of(k=k, offset=offset, explain=explain, **someone, **rules, **kind))
 
     def score(
@@ -125,6 +128,7 @@ class Recommender:
         *,
         timestamp: When | None = None,
         history: Sequence[Id] | None = None,
+        visitor_id: Id | None = None,
         context: Mapping[str, Any] | None = None,
         cart: Sequence[Id] | None = None,
         placement: str | None = None,
@@ -137,13 +141,15 @@ class Recommender:
             items: The candidates: each an id, or a dict with `item_id` and its fields of the context.
             timestamp: When the request is made; by default, at the newest event.
             history: The items that a visitor has just touched, oldest first.
+            visitor_id: An id that keeps a visitor in one arm of an experiment.
             context: Any of the fields of `events.context` that describe the whole request.
             cart: Ranks them by how well they go with these items.
             placement: The name of some defaults, under `[placements]` in shortlist.toml.
             explain: Whether to add each item's reasons.
         """
-        someone = {"user_id": user_id, "history": history, "timestamp": timestamp, "context": context}
-        return self.answer(ScoreRequest.of(items=items, cart=cart, placement=placement, explain=explain, **someone))
+        someone = {"user_id": user_id, "history": history, "visitor_id": visitor_id, "timestamp": timestamp}
+        kind = {"cart": cart, "placement": placement, "context": context}
+        return self.answer(ScoreRequest.of(items=items, explain=explain, **someone, **kind))
 
     def similar(
         self,
@@ -185,10 +191,12 @@ class Recommender:
             request: Of any kind.
             laps: If given, it gains the seconds that each stage took.
         """
-        loaded = self.manager.current
-        answer = loaded.answer(request := loaded.complete(request), laps)
-        if self.manager.settings.serving.log_lists:
-            self._served.add(request, answer, self.manager.settings.serving)
+        loaded, request, experiment, arm = self.manager.assign(request)
+        is_external = arm and not arm.release
+        answer = Answer([], loaded.release.id, "external") if is_external else loaded.answer(request, laps)
+        answer.arm = arm.name if arm else None
+        if arm or self.manager.settings.serving.log_lists:
+            self._served.add(request, answer, experiment, self.manager.settings.serving)
         return answer
 
     def search_items(self, text: str = "", limit: int = 20) -> list[Listing]:
@@ -232,7 +240,10 @@ class Recommender:
             self._hand_over_served_lists(writer)
             return receipts
 
-        return loaded.write(add, self._patience)
+        return self._write(loaded, add)
+
+    def _write(self, loaded: LoadedRelease, add: Callable[[Writer], Result], is_repeatable: bool = False) -> Result:
+        return loaded.write(add, self._patience, is_repeatable, self.manager.loaded.values())
 
     def _hand_over_served_lists(self, writer: Writer) -> None:
         """Those whose window has closed, going by the events: while none arrive, no list seems shown in vain."""
@@ -291,10 +302,10 @@ class Recommender:
             self._served.forget(user)
             return erase_everywhere(self.workspace, writer.journal, self.manager.settings.store, {digest(user): now()})
 
-        return self.manager.current.write(erase, self._patience, is_repeatable=True)
+        return self._write(self.manager.current, erase, is_repeatable=True)
 
     def _change(self, kind: Literal["item", "user"], source: Any) -> int:
         loaded = self.manager.current
         changes = writes.profile_changes(source, kind, loaded.reader.store, loaded.config)
         changes = writes.with_encoded_vectors(changes, loaded.reader.retrieval) if kind == "item" else changes
-        return loaded.write(lambda writer: writer.add_changes(kind, changes), self._patience, is_repeatable=True)
+        return self._write(loaded, lambda writer: writer.add_changes(kind, changes), is_repeatable=True)

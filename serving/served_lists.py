@@ -1,13 +1,16 @@
-"""The lists that were served, by request id: for attribution, and to learn from. `serving.log_lists` turns it on.
+"""The lists that were served, by request id: for attribution, for experiments, and to learn from.
 
+An experiment's lists are always logged, and others under `serving.log_lists`. A replica sends its own to the writer.
 A list is *due* to count as shown until the caller says which of its items were seen, or it has gone into the journal.
 """
 
+import contextlib
 import json
 import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +20,12 @@ from shortlist.arrays import DAY
 from shortlist.clock import now
 from shortlist.columns import CONTEXT, ITEM, POSITION, REQUEST_ID
 from shortlist.config.inputs import EventsConfig
-from shortlist.config.operations import ServingConfig
+from shortlist.config.operations import ServingConfig, StoreConfig
 from shortlist.database import Database
-from shortlist.errors import StoreError
+from shortlist.errors import ReleaseError, StoreError
+from shortlist.experiment import Experiment
 from shortlist.feature_repo.journal import Journal, ShownList
+from shortlist.feature_repo.stores.online import open_redis
 from shortlist.forks import now_and_after_forks
 from shortlist.io.event_types import shown
 from shortlist.request import Request
@@ -44,12 +49,15 @@ ADDED_IN_FORMAT_2 = (
     "ALTER TABLE served ADD COLUMN context TEXT",
     "ALTER TABLE served ADD COLUMN chances TEXT",
     "ALTER TABLE served ADD COLUMN is_due INTEGER",
+    "ALTER TABLE served ADD COLUMN experiment TEXT",
+    "ALTER TABLE served ADD COLUMN phase INTEGER",
+    "ALTER TABLE served ADD COLUMN arm TEXT",
     "CREATE INDEX by_request_id ON served (request_id)",
     "CREATE INDEX due ON served (request_time) WHERE is_due",
 )
 SHOWN_LIST = "SELECT request_id, user_id, request_time, items, coalesce(first_position, 1), context FROM served"
 NAMED = "request_id IN (SELECT value FROM json_each(?))"
-MOST_UNWRITTEN, LISTS_AT_ONCE, DROP_EVERY = 10_000, 1000, 200
+MOST_UNWRITTEN, MOST_QUEUED, LISTS_AT_ONCE, DROP_EVERY = 10_000, 200_000, 1000, 200
 
 log = logging.getLogger("shortlist")
 
@@ -68,10 +76,19 @@ class Row(NamedTuple):
     context: str | None
     chances: str | None  # under exploration
     is_due: bool
+    experiment: str | None
+    phase: int | None
+    arm: str | None
+
+
+INSERT = f"INSERT INTO served VALUES ({', '.join('?' * len(Row._fields))})"
 
 
 class ServedLists:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, store: StoreConfig, journal_identity: str) -> None:
+        self._workspace = workspace
+        self._queue = open_redis(workspace, store, f"served:{journal_identity}") if store.redis_url else None
+        self._is_replica = store.role == "reader"
         self._hurried, self._patient = (
             Database(workspace.served_lists_file, SCHEMA, durable=False, cure="Move it aside.", patience=patience)
             for patience in (0.005, 5)
@@ -83,12 +100,12 @@ class ServedLists:
         self._unwritten: deque[Row] = deque(maxlen=MOST_UNWRITTEN)
         self._lock, self._next_try = threading.Lock(), 0.0
 
-    def add(self, request: Request, answer: Answer, settings: ServingConfig) -> None:
+    def add(self, request: Request, answer: Answer, experiment: Experiment | None, settings: ServingConfig) -> None:
         """No answer waits for this log, or fails with it. What cannot be written now goes in with a later list."""
         # Nothing says how much of a `score` is shown, and whoever asks for reasons is only looking.
         is_shown = type(request) is Request and request.user_id is not None and not request.explain and bool(answer)
         row = Row(
-            *(answer.request_id, moment := now(), answer.release, answer.source, request.user_id),
+            *(answer.request_id, moment := now(), answer.release, answer.source, request.person),
             items=json.dumps([entry.item_id for entry in answer]),
             scores=json.dumps([entry.score for entry in answer]),
             request_time=request.timestamp or moment,
@@ -96,26 +113,58 @@ class ServedLists:
             placement=request.placement,
             context=json.dumps(request.context) if request.context else None,
             chances=json.dumps(answer.chances) if answer.chances else None,
-            is_due=is_shown and settings.count_served,
+            is_due=is_shown and settings.log_lists and settings.count_served,
+            experiment=experiment.id if experiment and not request.explain else None,
+            phase=experiment.phase if experiment else None,
+            arm=answer.arm,
         )
         with self._lock:
             self._unwritten.append(row)
-            if time.monotonic() < self._next_try:
+            if time.monotonic() < self._next_try or (self._is_replica and answer.source == "fallback"):
                 return
             try:
-                with self._ready(self._hurried).transaction() as connection:
-                    connection.executemany(f"INSERT INTO served VALUES (?{', ?' * (len(row) - 1)})", self._unwritten)
-                self._unwritten.clear()
-                self._added += 1
-                if self._added % DROP_EVERY == 0:
+                self._write(self._hurried)
+                if self._added >= DROP_EVERY:
+                    self._added = 0
                     self._drop_some(self._hurried, settings.keep_days)
-            except StoreError as error:
+            except (StoreError, ReleaseError) as error:
                 self._next_try = time.monotonic() + RETRY_SECONDS
                 log.warning("%d served lists are not logged yet. %s", len(self._unwritten), error)
+
+    def collect(self) -> None:
+        """On the writer, takes in the lists that the replicas have sent. They wait while Redis is down."""
+        with contextlib.suppress(StoreError):
+            while self._queue and not self._is_replica and (texts := self._queue.dequeue(LISTS_AT_ONCE)):
+                with self._lock:
+                    self._unwritten.extend(Row(*json.loads(text)) for text in texts)
+                    self._write(self._patient)
+                if len(texts) < LISTS_AT_ONCE:
+                    break
+
+    def read(self, condition: str, parameters: list[Any]) -> Iterator[list[Any]]:
+        """The request id, user, time, items and arm of the lists that meet a condition in SQL, newest first."""
+        self.collect()
+        sql = f"""SELECT rowid, request_id, user_id, coalesce(request_time, timestamp), items, arm FROM served
+                  WHERE rowid < ? AND {condition} ORDER BY rowid DESC LIMIT {10 * LISTS_AT_ONCE}"""
+        below = 2**62
+        while self._patient.path.exists() and (rows := self._ready(self._patient).query(sql, [below, *parameters])):
+            below = rows[-1][0]
+            yield [row[1:] for row in rows]
+
+    def _write(self, database: Database) -> None:
+        if self._is_replica and self._queue:
+            self._queue.enqueue(list(map(json.dumps, self._unwritten)), MOST_QUEUED)
+        else:
+            with self._ready(database).transaction() as connection:
+                connection.executemany(INSERT, self._unwritten)
+            self._added += len(self._unwritten)
+        self._unwritten.clear()
 
     def complete(self, events: pa.Table, config: EventsConfig) -> pa.Table:
         """Gives impressions that name a served list its positions and context. They then count in its place."""
         rows = np.flatnonzero(shown(events, config) & np.array(events[REQUEST_ID].is_valid(), bool)).tolist()
+        if rows:
+            self.collect()
         if not rows or not self._patient.path.exists():
             return events
         cells = events.select(
@@ -151,6 +200,7 @@ class ServedLists:
 
     def forget(self, user_id: str) -> None:
         """Drops the user's lists that are not written yet."""
+        self.collect()
         with self._lock:
             self._unwritten = deque((row for row in self._unwritten if row.user_id != user_id), MOST_UNWRITTEN)
 
@@ -163,9 +213,11 @@ class ServedLists:
     def _drop_some(self, database: Database, keep_days: float) -> int:
         """Rows lie in order of time, so only the first need a look."""
         oldest = f"SELECT rowid FROM served ORDER BY rowid LIMIT {2 * DROP_EVERY}"
+        before = kept_from(self._workspace, now(), keep_days)
         with database.transaction() as connection:
-            sql = f"DELETE FROM served WHERE rowid IN ({oldest}) AND timestamp < ?"
-            return connection.execute(sql, [now() - round(keep_days * DAY)]).rowcount
+            return connection.execute(
+                f"DELETE FROM served WHERE rowid IN ({oldest}) AND timestamp < ?", [before]
+            ).rowcount
 
     def _ready(self, database: Database) -> Database:
         if not self._is_migrated and database.query("PRAGMA user_version")[0][0] < FORMAT:
@@ -175,3 +227,9 @@ class ServedLists:
                         connection.execute(statement)
         self._is_migrated = True
         return database
+
+
+def kept_from(workspace: Workspace, newest: int, keep_days: float) -> int:
+    """The time from which lists and impressions are kept. A running experiment needs all of its own."""
+    experiment = workspace.experiment()
+    return min(newest - round(keep_days * DAY), experiment.started if experiment else newest)

@@ -10,7 +10,7 @@ from shortlist.request import Request
 
 AnyRequest = TypeVar("AnyRequest", bound=Request)
 
-OF_ONE_CALL = ("user_id", "history", "timestamp", "placement")
+OF_ONE_CALL = ("user_id", "visitor_id", "history", "timestamp", "placement")
 MERGED = ("filters", "max_per", "context")  # by attribute, so that a page's own filter does not undo "in stock"
 
 
@@ -32,15 +32,21 @@ def in_placement(name: str, error: InputError) -> InputError:
 
 
 def with_placement(request: AnyRequest, placements: Mapping[str, Request]) -> AnyRequest:
-    """The request's own fields win. Those that mean nothing to its kind are passed over."""
     if request.placement is None:
         return request
-    if request.placement not in placements:
-        hint = (
-            suggestion(request.placement, placements) if placements else f"Add it under [placements] in {CONFIG_FILE}."
-        )
-        raise InputError(f"There is no placement {quoted(request.placement)}. {hint}")
-    defaults, update = placements[request.placement], dict[str, Any]()
+    require_placement(request.placement, placements)
+    return with_defaults(request, placements[request.placement])
+
+
+def require_placement(name: str, placements: Mapping[str, object]) -> None:
+    if name not in placements:
+        hint = suggestion(name, placements) if placements else f"Add it under [placements] in {CONFIG_FILE}."
+        raise InputError(f"There is no placement {quoted(name)}. {hint}")
+
+
+def with_defaults(request: AnyRequest, defaults: Request) -> AnyRequest:
+    """The request's own fields win. Those that mean nothing to its kind are passed over."""
+    update: dict[str, Any] = {}
     for field in defaults.model_fields_set - request.unused:
         if field in MERGED:
             update[field] = getattr(defaults, field) | getattr(request, field)

@@ -131,8 +131,21 @@ class Release:
         return self.folder / "test_gains.npy"
 
     @property
+    def test_requests_file(self) -> Path:
+        """It names users, so it lies with the log, where erasures reach it. The same goes for the next."""
+        return self.log / "test_requests.parquet"
+
+    @property
+    def latest_users_file(self) -> Path:
+        return self.log / "latest_users.parquet"
+
+    @property
+    def drift_baseline_file(self) -> Path:
+        return self.features / "drift_baseline.json"
+
+    @property
     def report(self) -> Report:
-        return self.read(Report)
+        return self.read(Report).with_page(self.report_page)
 
     @property
     def manifest_file(self) -> Path:

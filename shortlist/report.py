@@ -1,11 +1,16 @@
 """What a release's report.json holds: its metrics on the test period, and what it was trained on."""
 
-from typing import Annotated, Any, Literal
+import html
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PrivateAttr
 
 from shortlist.config.model import Decisions
 from shortlist.metrics import Interval
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 RequestKind = Literal["next_click", "return_visit", "new_user", "new_to_you", "cart", "anonymous_cart"]
 ListName = Literal["popularity", "most_bought", "recall", "ranker", "served"]
@@ -29,6 +34,10 @@ class ListMetrics(BaseModel):
     coverage: float  # the share of the items that made anyone's list
     diversity: float
     repeats: RepeatMetrics | None = None  # only where repeats are on
+
+    def row(self) -> dict[str, float]:
+        ndcg = dict(zip(("ndcg", "ndcg_low", "ndcg_high"), self.ndcg, strict=True))
+        return ndcg | self.model_dump(exclude={"ndcg", "repeats"}) | dict(self.repeats or {})
 
 
 class VarietyMetrics(BaseModel):
@@ -153,6 +162,37 @@ class Report(BaseModel):
     data: LogSummary
     settings: dict[str, Any]  # as they were written then, whatever settings there are now
     test_set: str  # equal for two releases that were tested on the same requests
+    _page: Path | None = PrivateAttr(None)
+
+    def with_page(self, page: Path) -> Self:
+        self._page = page
+        return self
+
+    def _repr_html_(self) -> str | None:
+        return inline(self._page) if self._page else None
+
+    def frames(self) -> dict[str, "pd.DataFrame"]:
+        """The figures as tables: lists, funnel, routes, features, by_user_events, by_item_events, similar and score."""
+        import pandas as pd
+
+        tests, reranker = self.test.items(), self.reranker
+        rows: dict[str, list[dict[str, Any]]] = {
+            "lists": [
+                {"kind": kind, "list": name, "requests": test.requests, **one.row()}
+                for kind, test in tests
+                for name, one in test.lists.items()
+            ],
+            "funnel": [{"kind": kind, **dict(test.funnel), "auc": test.auc, "gauc": test.gauc} for kind, test in tests],
+            "routes": [
+                {"kind": kind, "route": name, **dict(one)} for kind, test in tests for name, one in test.routes.items()
+            ],
+            "features": [{"feature": name, "gain": gain} for name, gain in self.ranker.gain.items()],
+            "by_user_events": [one.model_dump(exclude={"ndcg"}) | one.ndcg for one in self.by_user_events],
+            "by_item_events": [one.model_dump(exclude={"ndcg"}) | one.ndcg for one in self.by_item_events],
+            "similar": [{"items": name, **dict(one)} for name, one in self.similar.items()],
+            "score": [{"order": name, **dict(one)} for name, one in (reranker.orders if reranker else {}).items()],
+        }
+        return {name: pd.DataFrame(table) for name, table in rows.items()}
 
     @property
     def headline(self) -> Metrics:
@@ -162,3 +202,9 @@ class Report(BaseModel):
     def ndcg(self) -> Interval:
         """Of the served lists, for the next click."""
         return self.headline.lists["served"].ndcg
+
+
+def inline(page: Path) -> str:
+    """For a notebook. In a frame of its own, the page's styles leave the notebook's alone."""
+    frame = '<iframe title="Report" sandbox style="width: 100%; height: 45rem; border: 0" srcdoc="{}"></iframe>'
+    return frame.format(html.escape(page.read_text("utf-8")))

@@ -137,6 +137,9 @@ class Request(BaseModel):
     history: list[Id] | None = Field(
         default=None, max_length=MAX_HISTORY, description="In place of `user_id`: a visitor's items, oldest first."
     )
+    visitor_id: Id | None = Field(
+        default=None, description="In place of `user_id`: keeps a visitor in one arm of an experiment."
+    )
     timestamp: Microseconds | None = Field(
         default=None, description="ISO 8601 or epoch time. By default, the newest event's."
     )
@@ -185,6 +188,11 @@ class Request(BaseModel):
         """The most items that the answer can have."""
         return self.k
 
+    @property
+    def person(self) -> str | None:
+        """The id of the user or the visitor."""
+        return self.visitor_id if self.user_id is None else self.user_id
+
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
         self.check()
@@ -196,6 +204,8 @@ class Request(BaseModel):
             raise InputError(f"`{min(given)}`: there is no such field in this kind of request.")
         if self.user_id is not None and self.history is not None:
             raise InputError("Give `user_id` or `history`, not both. Record a known user's events instead.")
+        if self.user_id is not None and self.visitor_id is not None:
+            raise InputError("Give `user_id` or `visitor_id`, not both. Once a visitor signs in, give `user_id` alone.")
         if len(set(self.pin.values())) < len(self.pin):
             raise InputError("`pin` gives two items one position. Give each its own.")
         if self.new_items and self.seen == "only":
@@ -242,7 +252,7 @@ class ScoreRequest(Request):
 class SimilarRequest(Request):
     """The items most like one item."""
 
-    unused = frozenset({"user_id", "history", "timestamp", "context", "cart", "seen", "new_items"})
+    unused = frozenset({"user_id", "visitor_id", "history", "timestamp", "context", "cart", "seen", "new_items"})
     example: ClassVar[dict[str, Any]] = {"item_id": "50", "k": 10}
 
     item_id: Id

@@ -1,4 +1,4 @@
-"""A workspace's folders, its locks, and the pointer to the release that is served."""
+"""A workspace's folders, its locks, and the pointer to the release and the experiment that are served."""
 
 import fcntl
 import shutil
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from shortlist.config import suggestion
 from shortlist.errors import ReleaseError, StoreError
+from shortlist.experiment import Experiment
 from shortlist.files import replacing, take_lock
 from shortlist.release import Release
 
@@ -22,6 +23,13 @@ JOURNAL_LOCK = "journal"  # shared by all who have the journal open
 class Pointer(BaseModel):
     promoted: list[str]
     replaced: str | None = None
+    experiment: Experiment | None = None  # while one runs
+
+
+def new_id() -> str:
+    """For a release or an experiment. Ids sort by age."""
+    now = datetime.now(UTC)
+    return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 16:04x}"
 
 
 class Workspace:
@@ -31,6 +39,7 @@ class Workspace:
         self.journal_file = self.data / "journal.db"
         self.served_lists_file = self.data / "served.db"
         self.custom_rows_file = self.data / "custom_views.db"  # the online rows of the views declared here
+        self.experiment_reports = self.data / "experiments"
         self._releases = self.data / "releases"
         self._prepared = self.data / "prepared"
         self.pointer_file = self.data / "serving.json"
@@ -52,10 +61,8 @@ class Workspace:
         return sealed[name]
 
     def new_release(self) -> Release:
-        now = datetime.now(UTC)
-        name = f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 16:04x}"  # so that ids sort by age
-        (self._releases / name).mkdir(parents=True)
-        return Release(self._releases / name)
+        (folder := self._releases / new_id()).mkdir(parents=True)
+        return Release(folder)
 
     def replaced_journals(self) -> list[Path]:
         """Those that a restore has put aside."""
@@ -89,8 +96,22 @@ class Workspace:
     def set_promotions(self, names: list[str]) -> None:
         before = self._read_pointer()
         replaced = before.replaced if before.promoted[-1:] in ([], names[-1:]) else before.promoted[-1]
+        self._write_pointer(Pointer(promoted=names, replaced=replaced, experiment=before.experiment))
+
+    def experiment(self) -> Experiment | None:
+        """The one that is running."""
+        return self._read_pointer().experiment
+
+    def set_experiment(self, experiment: Experiment | None) -> None:
+        self._write_pointer(self._read_pointer().model_copy(update={"experiment": experiment}))
+
+    def in_experiment(self) -> list[str]:
+        """The ids of the releases that the running experiment serves."""
+        return experiment.releases if (experiment := self.experiment()) else []
+
+    def _write_pointer(self, pointer: Pointer) -> None:
         with replacing(self.pointer_file) as draft:
-            draft.write_text(Pointer(promoted=names, replaced=replaced).model_dump_json(indent=2) + "\n")
+            draft.write_text(pointer.model_dump_json(indent=2) + "\n", "utf-8")
 
     def _read_pointer(self) -> Pointer:
         try:
@@ -104,9 +125,14 @@ class Workspace:
         names = self.promotions()
         return Release(self._releases / names[-1]) if names else None
 
+    def named_or_served(self, name: str | None) -> Release:
+        return self.release(name) if name else self.require_served()
+
     def require_served(self) -> Release:
         if (release := self.served()) is None:
-            raise ReleaseError(f"No release is served in {self.root} yet. Run `shortlist train`.")
+            is_trained = any(one.is_sealed for one in self.releases())
+            cure = "Choose one with `shortlist promote ID`." if is_trained else "Run `shortlist train`."
+            raise ReleaseError(f"No release is served in {self.root} yet. {cure}")
         return release
 
     @contextmanager

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from functools import cache
@@ -5,15 +6,34 @@ from functools import cache
 import pytest
 
 import shortlist
+from shortlist.files import take_lock
+from shortlist.workspace import Workspace
 from tests.logs import SMALL, VARIANTS, make_workspace
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
+def made_once(tmp_path_factory):
+    """Gives this worker a copy of a folder that whichever worker asks first has had a function make."""
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def folder_of(name, make):
+        original = common / f"{name}.original"
+        with (common / f"{name}.lock").open("wb") as lock:
+            take_lock(lock, None)
+            if not original.exists():
+                make(folder := tmp_path_factory.mktemp(name) / "workspace")
+                gc.collect()  # closes its databases
+                shutil.copytree(folder, original, symlinks=True)
+        return shutil.copytree(original, tmp_path_factory.mktemp(name) / "workspace", symlinks=True)
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def trained(made_once):
     """A workspace with one served release. Tests share it, so they only read it."""
-    folder = make_workspace(tmp_path_factory.mktemp("trained"))
-    shortlist.train(folder, SMALL)
-    return folder
+    return made_once("trained", lambda folder: shortlist.train(make_workspace(folder), SMALL))
 
 
 @pytest.fixture
@@ -23,12 +43,13 @@ def workspace(trained, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def trained_as(tmp_path_factory):
+def trained_as(made_once):
     """Gives the release for a name in `VARIANTS`, training it on first use. Tests only read it."""
 
     @cache
     def release_of(variant):
-        return shortlist.train(make_workspace(tmp_path_factory.mktemp(variant)), VARIANTS[variant]).release
+        folder = made_once(variant, lambda folder: shortlist.train(make_workspace(folder), VARIANTS[variant]))
+        return Workspace(folder).served()
 
     return release_of
 

@@ -97,6 +97,17 @@ class RedisBackend(Backend):
                 '`store.namespace`, or `store.role = "reader"` to follow the original.'
             )
 
+    def enqueue(self, values: Sequence[str], most: int) -> None:
+        """Under this name lies a list in place of a hash. Beyond `most` values, the oldest are lost."""
+        with self._reachable():
+            if self._reader.rpush(self._name, *values) > most:
+                self._reader.ltrim(self._name, -most, -1)
+
+    def dequeue(self, count: int) -> list[bytes]:
+        with self._reachable():
+            values, _ = self._reader.pipeline().lrange(self._name, 0, count - 1).ltrim(self._name, count, -1).execute()
+        return list(values)
+
     def owner(self) -> Path | None:
         """The workspace that wrote last."""
         (found,) = self.read([OWNER])

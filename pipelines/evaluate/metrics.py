@@ -13,6 +13,7 @@ from shortlist.attributes import Schema
 from shortlist.config import OPERATIONAL, Config
 from shortlist.metrics import auc, bootstrap, grouped_auc, recall
 from shortlist.model import Model
+from shortlist.pipelines.evaluate.held_out import write_test_requests
 from shortlist.pipelines.fit.ranker import Fitted
 from shortlist.pipelines.replay.outcomes import (
     MOST_BOUGHT,
@@ -81,6 +82,7 @@ def evaluate(run: Run, model: Model, fitted: Fitted) -> tuple[Report, Array]:
         "return_visit": requests.is_return_visit & (test.history > 0),
         "new_user": ~requests.is_return_visit & (test.history == 0),
     }
+    write_test_requests(run, test, kinds)
     repeats = config.events.repeats
     clicks = test.take(~requests.is_return_visit)
     report = Report(

@@ -108,9 +108,10 @@ def prepare(workspace: Workspace, config: Config) -> Prepared:
             "`ranker.features` lacks. Add it there, or use another recipe than classic."
         )
     journal = Journal(workspace)
+    (served_lists := ServedLists(workspace, config.store, journal.identity)).collect()
     if config.serving.count_served and workspace.served_lists_file.exists():
         with workspace.lock(WRITE_LOCK):
-            ServedLists(workspace).hand_over(journal, until=now())
+            served_lists.hand_over(journal, until=now())
     position = journal.position()
     digest = sources_digest(workspace, config, f"{journal.epoch_at(position)}:{position}")
     write_feature_repo(workspace.root)

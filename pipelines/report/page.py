@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,17 @@ from shortlist.arrays import Array
 from shortlist.pipelines.report import wording
 from shortlist.release import Release
 from shortlist.report import Report
+from shortlist.workspace import Workspace
+
+
+def read_report(workspace: str | Path = ".", release: str | None = None) -> Report:
+    """A release's report. A notebook shows its page, and `frames()` gives its figures as DataFrames.
+
+    Args:
+        workspace: The folder with shortlist.toml.
+        release: The id of a release; by default, the served one.
+    """
+    return Workspace(workspace).named_or_served(release).report
 
 
 def write_report(release: Release, report: Report, gains: Array) -> None:
@@ -24,23 +36,32 @@ def write_report(release: Release, report: Report, gains: Array) -> None:
 def render(report: Report, release_id: str) -> str:
     from shortlist.pipelines.report import charts  # matplotlib is slow to import, and only this needs it
 
-    templates = jinja2.Environment(
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            dict(report),
+            report=report,
+            release=release_id,
+            wording=wording,
+            charts=charts.charts(report),
+            colours=charts.COLOURS | {"main": charts.MAIN, "second": charts.SECOND},
+            flat_settings={name: as_json(value) for name, value in flattened(report.settings)},
+        )
+    )
+
+
+@cache
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["f"] = format
-    return templates.get_template("report.html").render(
-        dict(report),
-        report=report,
-        release=release_id,
-        wording=wording,
-        charts=charts.charts(report),
-        colours=charts.COLOURS | {"main": charts.MAIN, "second": charts.SECOND},
-        flat_settings={name: as_json(value) for name, value in flattened(report.settings)},
-    )
+    environment.filters["f"] = format
+    return environment
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

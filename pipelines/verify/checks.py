@@ -46,7 +46,7 @@ def verify(workspace: str | Path = ".", release: str | None = None, *, sample: i
         )
     if sample < 1:
         raise InputError(f"`sample` must be at least 1, not {sample}.")
-    chosen = home.release(release) if release else home.require_served()
+    chosen = home.named_or_served(release)
     seals = [
         _attempt("checksums", "every sealed file", chosen.check_files),
         _attempt(

@@ -59,6 +59,9 @@ class ListReply(Reply):
     source: Source
     items: list[Entry]
     trace: Trace | None = None
+    arm: str | None = Field(
+        None, description="In an experiment. If the source is `external`, show your own recommender's list."
+    )
     degraded: list[str] = Field(
         [], description="Custom views whose store is down. The list has their last item values, and not the user's."
     )

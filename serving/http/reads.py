@@ -25,9 +25,9 @@ def read_routes(service: Service) -> APIRouter:
     router, recommender = router_for(service.access, "read", "Read"), service.recommender
 
     async def answer(call: HttpRequest, body: Request) -> Response:
-        whole = service.manager.current.complete(body)
+        loaded, whole, *_ = service.manager.assign(body)
         laps, is_slow = Laps(), whole.explain or whole.offset + whole.size > QUICK_ITEMS
-        made = await service.read(partial(recommender.answer, body, laps), is_slow)
+        made = await service.read(partial(recommender.answer, body, laps), None if is_slow else loaded)
         if made.source != "similar":
             service.metrics.count_list(made.source, laps)
         return reply(call, made.as_dict())
@@ -52,16 +52,16 @@ def read_routes(service: Service) -> APIRouter:
         call: HttpRequest, q: Annotated[str, Query(max_length=browse.MAX_SEARCH)] = "", limit: Limit = 20
     ) -> Response:
         """Items whose title or id holds every word of `q`, the most popular first."""
-        return reply(call, {"items": await service.read(partial(recommender.search_items, q, limit), slow=True)})
+        return reply(call, {"items": await service.read(partial(recommender.search_items, q, limit))})
 
     @router.get("/users/sample", response_model=bodies.UsersReply)
     async def sample_users(call: HttpRequest, limit: Limit = 20) -> Response:
         """Some users with events, to try requests on."""
-        return reply(call, {"users": await service.read(partial(recommender.sample_users, limit), slow=True)})
+        return reply(call, {"users": await service.read(partial(recommender.sample_users, limit))})
 
     @router.get("/metrics", response_class=PlainTextResponse, responses={200: {"description": "Prometheus text."}})
     def metrics() -> Response:
-        """Requests, time in each stage, and the cold-user rate, over all workers."""
+        """Requests, time in each stage, and the cold-user rate, over all workers; and what `status` tells."""
         return Response(service.metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
 
     return router

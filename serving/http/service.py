@@ -16,6 +16,7 @@ from shortlist.forks import now_and_after_forks
 from shortlist.serving.http.access import Access
 from shortlist.serving.http.logs import log
 from shortlist.serving.http.metrics import Metrics
+from shortlist.serving.loaded_release import LoadedRelease
 from shortlist.serving.manager import ReleaseManager
 from shortlist.serving.recommender import Recommender
 from shortlist.serving.writes import Checked, checked_events
@@ -49,11 +50,11 @@ class Service:
             self.look_around()
             threading.Thread(target=_watch, args=(weakref.ref(self), self._stop), name="watch", daemon=True).start()
 
-    async def read(self, work: Callable[[], Result], slow: bool = False) -> Result:
-        """An ordinary read takes less time than handing it to a thread would add."""
-        if slow:
+    async def read(self, work: Callable[[], Result], quickly_from: LoadedRelease | None = None) -> Result:
+        """On a thread, unless a release is named: an ordinary read takes less time than the handing over would add."""
+        if quickly_from is None:
             return await asyncio.wrap_future(self._readers.submit(work))
-        while not (lock := self.manager.current.reader.lock).acquire(blocking=False):
+        while not (lock := quickly_from.reader.lock).acquire(blocking=False):
             await asyncio.sleep(0.001)
         try:
             return work()

@@ -6,6 +6,7 @@ const FEW = 6; // a longer list of removals starts folded
 const SOURCES = {
   profile: "There is no positive event to go on, so these are popular with similar profiles.",
   popular: "There is no positive event to go on, so these are popular items.",
+  external: "An experiment gives this user your own recommender's list.",
   fallback: "The online store is down, so this is the fallback list of popular items.",
 };
 const RULES = {
@@ -101,7 +102,7 @@ function showAnswer(answer) {
   $("list-heading").textContent = `Top ${items.length} for ${isVisitor ? "a visitor" : `user ${asker.user_id}`}`;
   const ranked = `The best of ${trace.candidates} candidates; arrows show where recall had them.`;
   $("list-note").textContent = [
-    items.length ? (SOURCES[source] ?? ranked) : "No item is left to offer.",
+    items.length || source === "external" ? (SOURCES[source] ?? ranked) : "No item is left to offer.",
     isVisitor ? "Click any item to add it to the visit." : "Click any item to start a visit with it.",
     "Nothing is recorded.",
   ].join(" ");

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator, model_v
 from shortlist.columns import ITEM, USER
 from shortlist.config.inputs import AttributesConfig, EventsConfig, FeaturesConfig
 from shortlist.config.model import RankerConfig, RecallConfig, ReplayConfig, SplitConfig
-from shortlist.config.operations import ComputeConfig, RulesConfig, ServingConfig, StoreConfig
+from shortlist.config.operations import ComputeConfig, RulesConfig, ServingConfig, StatusConfig, StoreConfig
 from shortlist.config.recipes import RECIPES
 from shortlist.config.section import Section
 from shortlist.errors import InputError
@@ -20,7 +20,7 @@ from shortlist.errors import InputError
 CONFIG_FILE = "shortlist.toml"
 _SECRET = re.compile("@|://|password")  # an address may hold a password, so no message repeats one
 MAX_PLACEMENTS = 200
-OPERATIONAL = {"rules", "placements", "store", "serving", "compute"}
+OPERATIONAL = {"rules", "placements", "store", "serving", "status", "compute"}
 
 
 class Config(Section):
@@ -39,6 +39,7 @@ class Config(Section):
     placements: dict[str, dict[str, Any]] = Field(default={}, max_length=MAX_PLACEMENTS)  # defaults for a request
     store: StoreConfig = StoreConfig()
     serving: ServingConfig = ServingConfig()
+    status: StatusConfig = StatusConfig()
     compute: ComputeConfig = ComputeConfig()
 
     @field_validator("users")

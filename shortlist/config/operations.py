@@ -36,6 +36,15 @@ class ServingConfig(Section):
         return self
 
 
+class StatusConfig(Section):
+    """Beyond any of these, `shortlist status` exits with 1."""
+
+    max_age_days: float = Field(7, gt=0)
+    max_silence_hours: float | None = Field(None, gt=0)  # by default, from the longest silence in the log
+    max_unseen_share: float = Field(0.25, gt=0, le=1)
+    max_drifted_gain: float = Field(0.4, gt=0, le=1)
+
+
 class ComputeConfig(Section):
     workers: int | None = Field(None, ge=1)
     memory: ByteSize | None = Field(None, gt=0)  # such as "12GB"; by default, what the machine or container has

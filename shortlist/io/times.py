@@ -174,3 +174,11 @@ def _zone(parts: dict[str, str]) -> timezone:
         return UTC
     offset = timedelta(hours=abs(int(hours)), minutes=int(parts["zone_minutes"] or 0))
     return timezone(-offset if hours.startswith("-") else offset)
+
+
+def duration(seconds: float) -> str:
+    """For a message, in the largest unit of which there are two."""
+    units = {"years": 365.25 * 86400, "days": 86400, "hours": 3600, "minutes": 60}
+    name = next((name for name, size in units.items() if seconds >= 2 * size), "seconds")
+    count = round(seconds / units.get(name, 1))
+    return "1 second" if count == 1 else f"{count:,} {name}"

@@ -35,9 +35,12 @@ def recommender(home):
 
 
 @pytest.fixture(scope="session")
-def a_day_later(trained, tmp_path_factory):
+def a_day_later(trained, made_once):
     """Writes of every kind, a newer export that holds some of the same events, and a second release from both."""
-    folder = copy(trained, tmp_path_factory.mktemp("later") / "workspace")
+    return made_once("later", lambda folder: _live_a_day(copy(trained, folder)))
+
+
+def _live_a_day(folder):
     recommender, events = shortlist.Recommender.open(folder), random_events(40, seed=1)
     walks = [event(f"walker{n}", f"i{n + 6 * step}", 700 + 30 * step + n) for n in range(30) for step in range(6)]
     twice = [event("double", "i1", 3)] * 2
@@ -49,7 +52,6 @@ def a_day_later(trained, tmp_path_factory):
     exported["timestamp"] = pd.to_datetime(exported.timestamp)
     pd.concat([make_events(), exported]).to_parquet(folder / "events.parquet", index=False)
     assert shortlist.train(folder, SMALL).objections == []
-    return folder
 
 
 @pytest.fixture

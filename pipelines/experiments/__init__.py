@@ -1,0 +1,1 @@
+"""A/B tests: starting, ramping and stopping one, and its report."""

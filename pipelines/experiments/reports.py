@@ -1,0 +1,129 @@
+"""An experiment's report: counted from the logs while it runs, and kept as JSON and as a page."""
+
+from pathlib import Path
+from typing import Self
+
+import duckdb
+import numpy as np
+from pydantic import PrivateAttr
+
+from shortlist.arrays import DAY
+from shortlist.config import Config, load_config
+from shortlist.errors import InputError
+from shortlist.experiment import Experiment
+from shortlist.feature_repo.journal import Journal
+from shortlist.files import replacing
+from shortlist.pipelines.experiments import wording
+from shortlist.pipelines.experiments.analysis import USUAL_LIFT, Analysis, Users, analyse
+from shortlist.pipelines.report.page import templates
+from shortlist.report import inline
+from shortlist.serving.attribution import attributed, recorded_events
+from shortlist.serving.served_lists import ServedLists
+from shortlist.workspace import Workspace
+
+# An event counts for the user of the list that it names, or else for its own user once they have had a list.
+TOTALS = """
+    WITH users AS (
+        SELECT user_id, min(arm) AS arm, count(*) AS lists, min(time) AS first
+        FROM lists WHERE time <= $until GROUP BY ALL
+    ), clicked AS (
+        SELECT user_id, count(*) AS clicks
+        FROM clicks JOIN lists USING (request_id) WHERE clicks.time <= $until GROUP BY ALL
+    ), weighed AS (
+        SELECT users.user_id, sum(weight) AS weighted_events
+        FROM events LEFT JOIN lists USING (request_id)
+        JOIN users ON users.user_id = coalesce(lists.user_id, events.user_id)
+        WHERE greatest(events.time, lists.time) BETWEEN first AND $until GROUP BY ALL
+    )
+    SELECT list_position($arms, arm) - 1 AS arms, lists, coalesce(clicks, 0) AS clicks,
+           coalesce(weighted_events, 0) AS weighted_events
+    FROM users LEFT JOIN clicked USING (user_id) LEFT JOIN weighed USING (user_id) ORDER BY user_id
+"""
+UNREPORTED = """
+    SELECT arm FROM lists WHERE list_contains(?, arm)
+    GROUP BY arm HAVING avg((request_id IN (SELECT request_id FROM reported))::INT) < 0.9
+"""
+UNNAMED_CLICKS = "SELECT count(*) FROM clicks ANTI JOIN events USING (request_id, item_id)"
+
+
+class ExperimentReport(Analysis):
+    is_running: bool = True
+    _page: Path = PrivateAttr()
+
+    @property
+    def page(self) -> Path:
+        return self._page
+
+    def saved(self, workspace: Workspace) -> Self:
+        workspace.experiment_reports.mkdir(exist_ok=True)
+        self._page = workspace.experiment_reports / f"{self.experiment}.html"
+        texts = {
+            ".html": templates().get_template("experiment.html").render(report=self, wording=wording),
+            ".json": self.model_dump_json(indent=2) + "\n",
+        }
+        for suffix, text in texts.items():
+            with replacing(self._page.with_suffix(suffix)) as draft:
+                draft.write_text(text, "utf-8")
+        return self
+
+    def _repr_html_(self) -> str:
+        return inline(self._page)
+
+
+def experiment_report(workspace: str | Path = ".", lift: float | None = None) -> ExperimentReport:
+    """Of the running experiment, or else of the last one. It may be read as often as you like.
+
+    Args:
+        workspace: The folder with shortlist.toml.
+        lift: In percent; 10 by default. The report says how much longer it would take to find one of this size.
+    """
+    home = Workspace(workspace)
+    settings = writers_settings(home)
+    if not home.experiment() and (kept := sorted(home.experiment_reports.glob("[0-9]*.json"))):
+        if lift is not None:
+            raise InputError("The experiment has stopped, so a lift cannot change its report. Leave that out.")
+        report = ExperimentReport.model_validate_json(kept[-1].read_bytes())
+        return report.model_copy(update={"is_running": False}).saved(home)
+    if lift is not None and not 0.1 <= lift <= 1000:
+        raise InputError(f"A lift is a percentage from 0.1 to 1,000, not {lift:g}. Write 5 for 5%.")
+    experiment, journal = require_running(home), Journal(home)
+    config = home.release(experiment.releases[0]).config.events
+    lists = ServedLists(home, settings.store, journal.identity).read(
+        "experiment = ? AND phase = ?", [experiment.id, experiment.phase]
+    )
+    with attributed(home, lists, recorded_events(journal, experiment.journal_position), config) as database:
+        ((first, last),) = database.sql("SELECT coalesce(min(time), 0), coalesce(max(time), 0) FROM lists").fetchall()
+        totals = _totals(database, experiment, until=2**62), _totals(database, experiment, until=(first + last) // 2)
+        analysis = analyse(
+            experiment, *totals, (last - first) / DAY, lift or USUAL_LIFT, _objections(database, experiment)
+        )
+    return ExperimentReport(**dict(analysis)).saved(home)
+
+
+def require_running(workspace: Workspace) -> Experiment:
+    if (experiment := workspace.experiment()) is None:
+        raise InputError("No experiment is running. Begin one with `shortlist experiment start A B`.")
+    return experiment
+
+
+def writers_settings(workspace: Workspace) -> Config:
+    if (settings := load_config(workspace.root)).store.role == "reader":
+        raise InputError('This workspace only reads (`store.role = "reader"`). Run that on the writer.')
+    return settings
+
+
+def _totals(database: duckdb.DuckDBPyConnection, experiment: Experiment, until: int) -> Users:
+    columns = database.execute(TOTALS, {"until": until, "arms": [arm.name for arm in experiment.arms]}).fetchnumpy()
+    return Users(**{name: np.asarray(column) for name, column in columns.items()})
+
+
+def _objections(database: duckdb.DuckDBPyConnection, experiment: Experiment) -> list[str]:
+    """A click that names no list is found through the items that were shown, and only the caller knows its own."""
+    external = [arm.name for arm in experiment.arms if not arm.release]
+    if not (external and experiment.measure.startswith("clicks") and database.sql(UNNAMED_CLICKS).fetchall()[0][0]):
+        return []
+    return [
+        f"The arm {arm} loses the clicks that name no list, since what it showed was not recorded. Record its "
+        "impressions, or every click, with the reply's `request_id`."
+        for (arm,) in database.execute(UNREPORTED, [external]).fetchall()
+    ]
