@@ -99,6 +99,7 @@ def time_arms(workspace: Path, requests: int = 300, rounds: int = 15) -> None:
                 for at in range(requests):
                     recommender.recommend(users[at % len(users)])
                 seconds[name].append((perf_counter() - start) / requests)
+        shortlist.stop_experiment(folder)
     for name, times in seconds.items():
         ratio = np.median(np.divide(times, seconds["no experiment"])[1:])
         print(f"{name}: {1000 * np.median(times[1:]):.3f} ms a request, {ratio - 1:+.1%}")

@@ -23,11 +23,12 @@ from shortlist.serving.loaded_release import LoadedRelease
 
 USERS, STRIDE, BINS = 300, 8, 10  # of each user's candidates, one in `STRIDE` counts
 LARGE_SHIFT = 0.25  # of the population stability index, by the usual rule
+MATERIAL = 0.1  # as a share of the range between the outer deciles, or of the values that are missing
 OF_THE_CLOCK = ("time.hour", "time.weekday", "activity.idle_seconds")  # they tell when the sample was taken
 
 
 class Histogram(BaseModel):
-    edges: list[float]
+    deciles: list[float]  # from the lowest value to the highest. The distinct ones are the edges of the bins
     shares: list[float]  # of each bin, and last of the missing values
 
 
@@ -57,9 +58,8 @@ def latest_users(*sources: pa.Table) -> pa.Table:
 def write_baseline(loaded: LoadedRelease, users: pa.Table) -> None:
     sample, histograms = sample_of(loaded, users), {}
     for name, values in sample.features.items():
-        known = values[np.isfinite(values)]
-        edges = np.unique(np.quantile(known, np.arange(BINS + 1) / BINS, method="nearest")) if len(known) else known
-        histograms[name] = Histogram(edges=edges.tolist(), shares=_shares(values, edges).tolist())
+        deciles = _deciles(values)
+        histograms[name] = Histogram(deciles=deciles.tolist(), shares=_shares(values, deciles).tolist())
     with replacing(loaded.release.drift_baseline_file) as draft:
         draft.write_text(Baseline(users=sample.users, features=histograms).model_dump_json(), "utf-8")
 
@@ -95,8 +95,10 @@ def drifted(loaded: LoadedRelease, sample: Sample, gain: Mapping[str, float]) ->
     by_chance = (BINS - 1) * (1 / baseline.users + 1 / sample.users)
     for name, share in gain.items():
         if share and name not in OF_THE_CLOCK and (histogram := baseline.features.get(name)):
-            shares = _shares(sample.features[name], np.array(histogram.edges, np.float32))
-            if (index := stability_index(np.array(histogram.shares), shares)) > LARGE_SHIFT + by_chance:
+            values, deciles = sample.features[name], np.array(histogram.deciles, np.float32)
+            before, after = np.array(histogram.shares), _shares(values, deciles)
+            is_material = abs(after[-1] - before[-1]) > MATERIAL or _have_moved(deciles, _deciles(values))
+            if is_material and (index := stability_index(before, after)) > LARGE_SHIFT + by_chance:
                 found[name] = index
     return found
 
@@ -106,8 +108,21 @@ def stability_index(before: Array, after: Array) -> float:
     return float(((after - before) * np.log(after / before)).sum())
 
 
-def _shares(values: Floats, edges: Floats) -> Array:
+def _deciles(values: Floats) -> Floats:
+    known = values[np.isfinite(values)]
+    return np.quantile(known, np.arange(BINS + 1) / BINS, method="nearest") if len(known) else known
+
+
+def _have_moved(before: Floats, after: Floats) -> bool:
+    """Many items share one age, so a single day carries them all over an edge. That alone is no drift."""
+    return len(before) != len(after) or bool(
+        len(before) and np.abs(after - before)[1:-1].mean() > MATERIAL * np.ptp(before[1:-1])
+    )
+
+
+def _shares(values: Floats, deciles: Floats) -> Array:
     """A bin ends with its edge. Values below the first edge have one of their own, as those above the last do."""
+    edges = np.unique(deciles)
     bins = np.where(values < edges[:1].max(initial=-np.inf), 0, np.searchsorted(edges, values) + 1)
     bins[np.isnan(values)] = len(edges) + 2
     return np.bincount(bins, minlength=len(edges) + 3) / max(len(values), 1)

@@ -58,8 +58,10 @@ ADDED_IN_FORMAT_2 = (
 SHOWN_LIST = "SELECT request_id, user_id, request_time, items, coalesce(first_position, 1), context FROM served"
 NAMED = "request_id IN (SELECT value FROM json_each(?))"
 MOST_UNWRITTEN, MOST_QUEUED, LISTS_AT_ONCE, DROP_EVERY = 10_000, 200_000, 1000, 200
+GATHER_SECONDS = 0.2  # lists that only an experiment wants are written together, which costs a request next to nothing
 
 log = logging.getLogger("shortlist")
+_gathering: set["ServedLists"] = set()
 
 
 class Row(NamedTuple):
@@ -93,12 +95,13 @@ class ServedLists:
             Database(workspace.served_lists_file, SCHEMA, durable=False, cure="Move it aside.", patience=patience)
             for patience in (0.005, 5)
         )
-        self._is_migrated, self._added = False, 0
+        self._is_migrated, self._added, self._keep_days = False, 0, ServingConfig().keep_days
         now_and_after_forks(self._start)
 
     def _start(self) -> None:
         self._unwritten: deque[Row] = deque(maxlen=MOST_UNWRITTEN)
         self._lock, self._next_try = threading.Lock(), 0.0
+        _gathering.discard(self)
 
     def add(self, request: Request, answer: Answer, experiment: Experiment | None, settings: ServingConfig) -> None:
         """No answer waits for this log, or fails with it. What cannot be written now goes in with a later list."""
@@ -120,19 +123,36 @@ class ServedLists:
         )
         with self._lock:
             self._unwritten.append(row)
-            if time.monotonic() < self._next_try or (self._is_replica and answer.source == "fallback"):
+            self._keep_days = settings.keep_days
+            if self._is_replica and answer.source == "fallback":  # Redis would only keep it waiting
                 return
-            try:
-                self._write(self._hurried)
-                if self._added >= DROP_EVERY:
-                    self._added = 0
-                    self._drop_some(self._hurried, settings.keep_days)
-            except (StoreError, ReleaseError) as error:
-                self._next_try = time.monotonic() + RETRY_SECONDS
-                log.warning("%d served lists are not logged yet. %s", len(self._unwritten), error)
+            if settings.log_lists:  # the caller's report of what was seen may reach another worker at once
+                self._try_writing()
+            elif self not in _gathering:
+                _gathering.add(self)
+                threading.Timer(GATHER_SECONDS, self._write_gathered).start()  # no daemon, so an exit waits for it
+
+    def _write_gathered(self) -> None:
+        with self._lock:
+            _gathering.discard(self)
+            self._try_writing(self._patient)
+
+    def _try_writing(self, database: Database | None = None) -> None:
+        if not self._unwritten or (not database and time.monotonic() < self._next_try):
+            return
+        try:
+            self._write(database or self._hurried)
+            if self._added >= DROP_EVERY:
+                self._drop_some(self._hurried, self._keep_days, 2 * self._added)
+                self._added = 0
+        except (StoreError, ReleaseError) as error:
+            self._next_try = time.monotonic() + RETRY_SECONDS
+            log.warning("%d served lists are not logged yet. %s", len(self._unwritten), error)
 
     def collect(self) -> None:
-        """On the writer, takes in the lists that the replicas have sent. They wait while Redis is down."""
+        """Writes the lists that this process has gathered, and those that replicas have sent, if Redis is up."""
+        for one in list(_gathering):
+            one._write_gathered()
         with contextlib.suppress(StoreError):
             while self._queue and not self._is_replica and (texts := self._queue.dequeue(LISTS_AT_ONCE)):
                 with self._lock:
@@ -195,7 +215,7 @@ class ServedLists:
             rounds -= 1
 
     def drop_old(self, keep_days: float) -> None:
-        while self._patient.path.exists() and self._drop_some(self._patient, keep_days):
+        while self._patient.path.exists() and self._drop_some(self._patient, keep_days, LISTS_AT_ONCE):
             pass
 
     def forget(self, user_id: str) -> None:
@@ -210,9 +230,9 @@ class ServedLists:
             for request_id, user, moment, items, first, context in self._ready(self._patient).query(sql, parameters)
         ]
 
-    def _drop_some(self, database: Database, keep_days: float) -> int:
+    def _drop_some(self, database: Database, keep_days: float, most: int) -> int:
         """Rows lie in order of time, so only the first need a look."""
-        oldest = f"SELECT rowid FROM served ORDER BY rowid LIMIT {2 * DROP_EVERY}"
+        oldest = f"SELECT rowid FROM served ORDER BY rowid LIMIT {most}"
         before = kept_from(self._workspace, now(), keep_days)
         with database.transaction() as connection:
             return connection.execute(
