@@ -1,7 +1,6 @@
 """`shortlist recommend`, `score`, `similar` and `batch`."""
 
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -82,11 +81,15 @@ def similar(
 
 
 def batch(
-    output: Annotated[Path, typer.Option("--output", "-o", help="A .parquet or .csv file.")],
+    output: Annotated[
+        str,
+        typer.Option("--output", "-o", help="A .parquet or .csv file, here or at s3://; or a postgresql:// address."),
+    ],
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="In PostgreSQL: the table to fill.")] = None,
     users: Annotated[
-        Path | None, typer.Option(help="A table with user_id, and optionally exclude and cart. By default, everyone.")
+        str | None, typer.Option(help="A table with user_id, and optionally exclude and cart. By default, everyone.")
     ] = None,
-    items: Annotated[Path | None, typer.Option(help="A table with item_id: the items to find substitutes for.")] = None,
+    items: Annotated[str | None, typer.Option(help="A table with item_id: the items to find substitutes for.")] = None,
     all_similar: Annotated[bool, typer.Option("--similar", help="Find substitutes for every item.")] = False,
     k: Count = None,
     placement: Placement = None,
@@ -106,7 +109,7 @@ def batch(
     from shortlist.pipelines.batch import plan_batch
 
     lists = plan_batch(".", users, items, all_similar, source, titles, asked)
-    lists.write(output)
+    lists.write(output, table)
     typer.echo(f"Wrote the lists of {len(lists.asked):,} {'items' if items or all_similar else 'users'} to {output}.")
 
 

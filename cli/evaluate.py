@@ -1,7 +1,6 @@
 """`shortlist evaluate`."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,9 +13,9 @@ from shortlist.errors import InputError
 
 def evaluate(
     release: Annotated[str | None, typer.Argument(metavar="[ID]", help="By default, the served release.")] = None,
-    lists: Annotated[Path | None, typer.Option(help="Your lists to score: user_id, item_id and rank.")] = None,
-    export: Annotated[Path | None, typer.Option(help="Writes the test requests to this .csv or .parquet.")] = None,
-    known: Annotated[Path | None, typer.Option(help="Writes the events from before the test, to learn from.")] = None,
+    lists: Annotated[str | None, typer.Option(help="Your lists to score: user_id, item_id and rank.")] = None,
+    export: Annotated[str | None, typer.Option(help="Writes the test requests to this .csv or .parquet.")] = None,
+    known: Annotated[str | None, typer.Option(help="Writes the events from before the test, to learn from.")] = None,
     kind: Annotated[str, typer.Option(help="next_click, return_visit or new_user.")] = "next_click",
     as_json: AsJson = False,
 ) -> None:

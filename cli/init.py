@@ -20,8 +20,17 @@ def _reading(what: str, metavar: str) -> typer.models.OptionInfo:
 def init_command(
     call: typer.Context,
     events: Annotated[
-        str, typer.Argument(help="The log: CSV, TSV, Parquet or JSON Lines; a folder; or a quoted glob.")
-    ],
+        str | None,
+        typer.Argument(
+            help="The log: CSV, Parquet or JSON Lines; a folder; a quoted glob; s3://... or postgresql://..."
+        ),
+    ] = None,
+    query: Annotated[
+        str | None,
+        _reading("DuckDB's SQL for the log, in place of a file. A postgresql:// address runs it itself.", "SQL"),
+    ] = None,
+    items_query: Annotated[str | None, _reading("The same for the items.", "SQL")] = None,
+    users_query: Annotated[str | None, _reading("The same for the users.", "SQL")] = None,
     items: Annotated[str | None, typer.Option(help="A table with one row for each item.", metavar="FILE")] = None,
     users: Annotated[str | None, typer.Option(help="A table with one row for each user.", metavar="FILE")] = None,
     min_rating: Annotated[float | None, typer.Option(help="A lower rating only counts as seen.")] = None,

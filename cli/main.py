@@ -2,11 +2,13 @@
 
 import errno
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
 from shortlist.cli import answers, evaluate, experiment, init, releases, serve, status, training, writes
-from shortlist.errors import ShortlistError
+from shortlist.errors import ShortlistError, lacking_library
 
 app = typer.Typer(
     help="From a log of who touched what, and when, to a served recommender. Commands act on the current folder.",
@@ -16,6 +18,22 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 IDS_MAY_BE_NEGATIVE = {"ignore_unknown_options": True}
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"shortlist {version('shortlist')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
 
 app.command("init")(init.init_command)
 app.command()(training.prepare)
@@ -48,6 +66,10 @@ def main() -> None:
         app()
     except ShortlistError as error:
         sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: {lacking_library(error.name)}")
     except OSError as error:
+        if "libgomp" in str(error) or "libomp" in str(error):
+            sys.exit("Error: LightGBM needs OpenMP. Install libgomp1 on Debian or Ubuntu, or libomp with Homebrew.")
         cure = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "Correct that"
         sys.exit(f"Error: {error}. {cure}, then run the command again; the served release is as it was.")

@@ -11,7 +11,7 @@ from shortlist.cli.releases import restore_backup
 from shortlist.errors import InputError
 
 
-def record(file: Annotated[Path, typer.Argument(help="Events, with the log's columns.")]) -> None:
+def record(file: Annotated[str, typer.Argument(help="Events, with the log's columns.")]) -> None:
     """Record fresh events. They move the very next answer, and the next `train` uses them."""
     from shortlist.io.names import listing
     from shortlist.pipelines.record import record_file
@@ -24,8 +24,8 @@ def record(file: Annotated[Path, typer.Argument(help="Events, with the log's col
 
 
 def update(
-    items: Annotated[Path | None, typer.Option(help="Item ids, with any attributes, `title` and `hidden`.")] = None,
-    users: Annotated[Path | None, typer.Option(help="User ids, with any attributes.")] = None,
+    items: Annotated[str | None, typer.Option(help="Item ids, with any attributes, `title` and `hidden`.")] = None,
+    users: Annotated[str | None, typer.Option(help="User ids, with any attributes.")] = None,
 ) -> None:
     """Add or change items or profiles from a file, such as a nightly stock list."""
     if not items and not users:

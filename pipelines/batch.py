@@ -75,10 +75,10 @@ class Batch:
         finally:
             _loaded.cache_clear()
 
-    def write(self, output: Path) -> None:
-        with table_writer(self.schema, output) as write:
-            for table in self.tables():
-                write(table)
+    def write(self, output: Path | str, table: str | None = None) -> None:
+        with table_writer(self.schema, output, table=table) as write:
+            for lists in self.tables():
+                write(lists)
 
     def _everyone(self, is_similar: bool) -> Asked:
         if is_similar:

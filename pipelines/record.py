@@ -19,7 +19,7 @@ from shortlist.serving.recommender import Recommender
 from shortlist.serving.writes import ignored_columns
 
 
-def record_file(recommender: Recommender, path: Path) -> Receipt:
+def record_file(recommender: Recommender, path: Path | str) -> Receipt:
     """One write: a few bad rows are set aside, as in training, and many undo it all."""
     config = recommender.config
     report = recommender.workspace.data / f"set-aside-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv"
@@ -48,7 +48,7 @@ def record_file(recommender: Recommender, path: Path) -> Receipt:
     return Receipt(recorded, duplicates, tuple(ignored))
 
 
-def update_from_file(recommender: Recommender, kind: Literal["items", "users"], path: Path) -> int:
+def update_from_file(recommender: Recommender, kind: Literal["items", "users"], path: Path | str) -> int:
     """Returns how many rows changed something."""
     settings = getattr(recommender.config, kind)
     tables = list(read_batches(path, settings.encoding if settings else None))

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from lightgbm import Booster
 
 from shortlist.columns import CONTEXT, USER
 from shortlist.config import Config, load_config
-from shortlist.errors import InputError, StoreError
+from shortlist.errors import InputError, StoreError, lacking_library
 from shortlist.feature_repo.journal import Journal
 from shortlist.feature_repo.reader import Reader
 from shortlist.feature_repo.views import definitions
@@ -71,6 +72,8 @@ def train(
     """
     if force and not promote:
         raise InputError("A release cannot be both forced into service and kept from it. Leave one of the two out.")
+    if lacking := next((name for name in ("jax", "optax", "matplotlib") if not find_spec(name)), None):
+        raise lacking_library(lacking)  # now, and not minutes into the run
     home, stage = Workspace(workspace), Stages()
     config = load_config(home.root, settings)
     with training_lock(home, config):

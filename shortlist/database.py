@@ -69,7 +69,9 @@ class Database:
     def __init__(self, path: Path, schema: str, durable: bool, cure: str, patience: float = 5) -> None:
         """`patience` is how many seconds a write waits for another one."""
         self.path = path
-        self._set_up = f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}; PRAGMA secure_delete = ON; {schema}"
+        # Only macOS has `fullfsync`, and without it a commit there may lie in the drive's own cache.
+        syncing = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON" if durable else "PRAGMA synchronous = NORMAL"
+        self._set_up = f"{syncing}; PRAGMA checkpoint_fullfsync = ON; PRAGMA secure_delete = ON; {schema}"
         self._cure, self._patience = cure, patience
         self._local = threading.local()
 

@@ -23,3 +23,9 @@ class OutdatedError(ReleaseError):
 
 class StoreError(ShortlistError):
     """The journal or the online store cannot be read or written just now."""
+
+
+def lacking_library(name: str | None) -> ShortlistError:
+    return ShortlistError(
+        f"This needs {name}, which an installation for serving alone leaves out. Run `pip install .` in the checkout."
+    )

@@ -16,7 +16,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from shortlist import Recommender
-from tests.commands import BIN, CHECKOUT, as_flags, imports_of, run_program
+from shortlist.workspace import Workspace
+from tests.commands import BIN, CHECKOUT, as_flags, imports_of, run_program, run_shortlist
 from tests.logs import SMALL, make_events, make_items, make_users
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
@@ -121,3 +122,46 @@ def test_what_is_imported_is_declared_and_nothing_else():
         Requirement(line).name for line in project["dependencies"] + extras["encoder"] + extras["ray"] + extras["redis"]
     }
     assert {canonicalize_name(providers[top][0]) for top in tops} == declared
+
+
+def _with_requirements(wanted, found):
+    """The names of these distributions, and of all that they need."""
+    for one in wanted:
+        if (key := (canonicalize_name(one.name), *one.extras)) not in found:
+            found.add(key)
+            needs = map(Requirement, importlib.metadata.requires(one.name) or ())
+            extras = [{"extra": extra} for extra in ("", *one.extras)]
+            _with_requirements(
+                [need for need in needs if not need.marker or any(map(need.marker.evaluate, extras))], found
+            )
+    return {key[0] for key in found}
+
+
+def test_a_server_needs_only_what_its_requirements_list(trained_as, tmp_path):
+    lines = [line for line in (CHECKOUT / "requirements-serving.txt").read_text().splitlines() if line[0] != "#"]
+    kept = _with_requirements(map(Requirement, lines), set()) | {"shortlist"}
+    providers = importlib.metadata.packages_distributions()
+    absent = [top for top, names in providers.items() if not kept & set(map(canonicalize_name, names))]
+    assert {"jax", "matplotlib", "optax", "sklearn"} <= set(absent)
+    job = f"""
+        import sys
+        sys.modules.update(dict.fromkeys(set({absent}) - sys.stdlib_module_names - {{"_distutils_hack"}}))
+        import shortlist, shortlist.serving.http.app, shortlist.serving.http.server
+        recommender = shortlist.Recommender.open(".")
+        recommender.record([{{"user_id": "u1", "item_id": "i1"}}])
+        print(len(recommender.recommend("u1", explain=True)), shortlist.status(".").problems)
+        from shortlist.cli.main import main
+        sys.argv[1:] = ["train"]
+        try:
+            main()
+        except SystemExit as error:
+            print(error)
+    """
+    folder = shutil.copytree(Workspace.of(trained_as("time-file-order")).root, tmp_path / "copy", symlinks=True)
+    printed = run_program(folder, sys.executable, "-c", textwrap.dedent(job))
+    assert printed.startswith("10 []\nError: This needs") and "pip install ." in printed
+
+
+def test_the_version_is_the_packages():
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    assert run_shortlist(CHECKOUT, "--version") == f"shortlist {project['version']}\n"

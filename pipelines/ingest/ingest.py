@@ -1,7 +1,7 @@
 """From the files that the settings name to events.parquet, items.parquet and users.parquet."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -12,14 +12,16 @@ import pyarrow as pa
 
 from shortlist.columns import EVENTS, ITEM, ITEM_HISTORY, ITEMS, SET_ASIDE, TIME, USER, USER_HISTORY, USERS
 from shortlist.config import Config
-from shortlist.config.inputs import AttributesConfig, EventsConfig
+from shortlist.config.inputs import AttributesConfig, EventsConfig, Source
 from shortlist.errors import InputError
 from shortlist.files import flush
+from shortlist.io.addresses import is_address
 from shortlist.io.database import connect, parquet_relation
 from shortlist.io.event_types import impressions, weights
 from shortlist.io.events import event_schema
 from shortlist.io.names import printable
 from shortlist.io.output import table_writer
+from shortlist.io.query import texts_in
 from shortlist.io.tables import naming_file, table_files
 from shortlist.io.times import EPOCH, MICROSECOND
 from shortlist.pipelines.ingest.log import LogBatches, event_type_notes, read_log
@@ -61,9 +63,20 @@ class Ingested:
 
 
 def input_files(config: Config, workspace: Path) -> list[Path]:
-    """Every file of the log, the item table and the user table."""
-    tables = (config.events, config.items, config.users)
-    return [file for table in tables if table and table.path for file in table_files(table.path, workspace)]
+    """Every local file of the log, the item table and the user table; of a query, those that it names."""
+    places = [source.path for source in sources_of(config) if source.path and not is_address(source.path)]
+    named = (
+        text for source in sources_of(config) if source.query and not source.path for text in texts_in(source.query)
+    )
+    files = [file for place in places for file in table_files(place, workspace)]
+    for text in (text for text in named if Path(text).suffix and not is_address(text)):
+        with suppress(InputError, OSError):  # it is some other text
+            files += table_files(text, workspace)
+    return [file for file in files if isinstance(file, Path)]
+
+
+def sources_of(config: Config) -> list[Source]:
+    return [source for source in (config.events, config.items, config.users) if source]
 
 
 def ingest(config: Config, workspace: Path, folder: Path) -> Ingested:
@@ -134,11 +147,11 @@ def _write_events(
             positives += int((weights(events, config) > 0).sum())
             shown += int(impressions(events, config).sum())
             for profiles, write in zip(in_event_rows, writers, strict=True):
-                with naming_file(config.path):
+                with naming_file(config.name):
                     write(profiles.from_event_rows(events, raw))
     if not positives:
         raise InputError(
-            f"{config.path}: no event is a positive, so there is nothing to learn. "
+            f"{config.name}: no event is a positive, so there is nothing to learn. "
             "Check `min_rating`, `weights`, `labels` and `quantity` under [events], or the flags of the same names."
         )
     return positives, shown

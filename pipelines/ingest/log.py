@@ -12,7 +12,7 @@ from shortlist.errors import InputError
 from shortlist.io.event_types import type_weight
 from shortlist.io.events import BAD_TIME, FUTURE_TIME, NO_ITEM, NO_USER, UNSETTLED_TIME, clean_events, without
 from shortlist.io.names import listing, require_column
-from shortlist.io.tables import naming_file, read_file_batches
+from shortlist.io.tables import naming_file, read_source
 from shortlist.pipelines.ingest.set_aside import SetAside
 
 LogBatches = Iterator[tuple[pa.Table, pa.Table]]  # clean events, and the same rows as the file has them
@@ -27,7 +27,7 @@ _CURES = {
 
 def read_log(config: EventsConfig, workspace: Path, set_aside: SetAside) -> LogBatches:
     """The usable rows. The others are added to `set_aside`, and too many of them are an error at the end."""
-    for batch in read_file_batches(config.path, config.encoding, workspace):
+    for batch in read_source(config, workspace):
         with naming_file(batch.file):
             # Only what the settings name: a column called `rating` may have been left out on purpose.
             found = {
@@ -47,7 +47,7 @@ def read_log(config: EventsConfig, workspace: Path, set_aside: SetAside) -> LogB
 
 def _refuse_unusable_log(config: EventsConfig, set_aside: SetAside) -> None:
     if not set_aside.rows_read:
-        raise InputError(f"{config.path} has no rows. A log needs one row for each event: user, item and time.")
+        raise InputError(f"{config.name} has no rows. A log needs one row for each event: user, item and time.")
     reasons = set_aside.fatal_reasons(_ORDINARY, config.max_malformed)
     if not reasons:
         return
@@ -58,7 +58,7 @@ def _refuse_unusable_log(config: EventsConfig, set_aside: SetAside) -> None:
         [(worst, _)] = set_aside.counts.most_common(1)
         cure = "Check that each column is the right one for its role."
     raise InputError(
-        f"{config.path}: cannot use {set_aside.summary()}. The first is {set_aside.examples[worst]}. "
+        f"{config.name}: cannot use {set_aside.summary()}. The first is {set_aside.examples[worst]}. "
         + _CURES.get(worst, cure)
     )
 

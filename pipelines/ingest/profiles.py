@@ -19,14 +19,15 @@ from shortlist.io.database import parquet_relation
 from shortlist.io.events import Rejection, without
 from shortlist.io.ids import id_column
 from shortlist.io.names import listing, quoted, require_column
-from shortlist.io.tables import naming_file, read_file_batches
+from shortlist.io.tables import naming_file, read_source
 from shortlist.io.times import TIME_TYPE, time_column
 from shortlist.pipelines.ingest.set_aside import SetAside
 
 MAX_CATEGORIES = 100_000
 _MAX_MALFORMED = 0.05
 _NO_ID, _REPEATED_ID, _NO_TIME = "no usable id", "an earlier row has the same id", "no valid time"
-_YET_TO_COME = "its time is yet to come"
+_YET_TO_COME, _TOTALS = "its time is yet to come", "a row of totals"
+_TOTAL = r"^((grand|sub) ?)?(totals?|sum|summe|gesamt(summe|ergebnis)?|totale|total général):?$"
 
 
 @dataclass
@@ -51,28 +52,28 @@ class Profiles:
 
     @property
     def in_event_rows(self) -> bool:
-        return self.config.path is None and bool(self.sources)
+        return not self.config.is_given and bool(self.sources)
 
     def from_table(self, workspace: Path) -> Iterator[pa.Table]:
         """The separate table, if there is one: all its rows if they have times, and else the first of each id."""
-        if self.config.path is None:
+        if not self.config.is_given:
             return
         seen: set[str] = set()
-        for batch in read_file_batches(self.config.path, self.config.encoding, workspace):
+        for batch in read_source(self.config, workspace):
             with naming_file(batch.file):
                 ids = id_column(self._column(batch.table, self.config.id or self.key))
                 times = pa.nulls(len(ids), TIME_TYPE)
                 if self.config.time:
                     times = time_column(self._column(batch.table, self.config.time), self.config.time_format)
                 typed = self._typed(batch.table, ids, times)
-            rejected = _untimed(ids, times) if self.config.time else _repeated(ids, seen)
+            rejected = _untimed(ids, times) if self.config.time else _repeated(ids, seen) + _totals(typed)
             self.set_aside.add(batch, rejected)
             yield without(typed, rejected)
         if reasons := self.set_aside.fatal_reasons(
-            (_NO_ID, _REPEATED_ID, _YET_TO_COME), _MAX_MALFORMED, needs_a_row=False
+            (_NO_ID, _REPEATED_ID, _YET_TO_COME, _TOTALS), _MAX_MALFORMED, needs_a_row=False
         ):
             raise InputError(
-                f"{self.config.path}: cannot use {self.set_aside.summary()}. "
+                f"{self.config.name}: cannot use {self.set_aside.summary()}. "
                 f"The first is {self.set_aside.examples[reasons[0]]}. Correct those rows."
             )
 
@@ -149,9 +150,9 @@ class Profiles:
             f"{count:,} values of {quoted(name)}, such as {quoted(first)}, are not numbers, and count as missing."
             for name, (count, first) in self.not_numbers.items()
         ]
-        path = self.config.path
-        if path is None:
+        if not self.config.is_given:
             return notes
+        path = self.config.name
         [(rows,)] = table.aggregate("count(*)").fetchall()
         [(matched,)] = table.join(events, self.key, "semi").aggregate("count(*)").fetchall()
         if rows and not matched:
@@ -195,6 +196,16 @@ def _repeated(ids: pa.Array, seen: set[str]) -> list[Rejection]:
             rejected.append(Rejection(row, _NO_ID if text is None else _REPEATED_ID, text))
         seen.add(text)
     return rejected
+
+
+def _totals(table: pa.Table) -> list[Rejection]:
+    """A spreadsheet's last row. An item that is really called Total has a title or a category too."""
+    rows = pc.indices_nonzero(pc.match_substring_regex(table.column(0), _TOTAL, ignore_case=True).combine_chunks())
+    texts = [field.name for field in table.schema if field.type in (CATEGORY, MULTI_VALUED)]
+    found = zip(
+        rows.to_pylist(), (list(row.values()) for row in table.select(texts).take(rows).to_pylist()), strict=True
+    )
+    return [Rejection(row, _TOTALS, name) for row, (name, *others) in found if not any(others)]
 
 
 def _untimed(ids: pa.Array, times: pa.Array) -> list[Rejection]:

@@ -17,13 +17,15 @@ from shortlist.io.times import date_readings
 from shortlist.pipelines.ingest.context import CODES
 from shortlist.text import words_in
 
-_MOST_CATEGORIES, _MOST_TEXTS, _WORDS_OF_PROSE = 20_000, 3, 6
+_MOST_CATEGORIES, _MOST_TEXTS, _WORDS_OF_PROSE, _WORDS_OF_A_NAME = 20_000, 3, 6, 15
 _VECTOR = re.compile(r"\[\s*(-?\d++\.?\d*+(e[-+]?\d++)?[\s,]*+){8,}\]")
 _TITLES = (
     r"(\w+ )?title",
     r"((item|product|article|display|full|movie|book|track|game) ?)?name",
+    r"(?!.*(brand|author|artist|categor|supplier|vendor|seller|file|image|first|last|user))[\w ]+name",
     r"(\w+ )?desc(ription)?|bezeichnung",
 )
+_SURE_TITLES = "|".join(_TITLES[:2] + _TITLES[3:])
 _GENRES = (
     r"genre",
     r"categor|kategorie",
@@ -86,8 +88,20 @@ def _spaced(name: str) -> str:
 
 
 def _title(columns: dict[str, list[Any]]) -> str | None:
+    """By its name, but a column that tells the items apart comes first, and then a short one before a sentence."""
     short = [name for name, cells in columns.items() if cells and median(map(len, cells)) <= 200]
-    return next((name for title in _TITLES for name in short if re.fullmatch(title, _spaced(name))), None)
+    named = [name for title in _TITLES for name in short if re.fullmatch(title, _spaced(name))]
+
+    def faults(name: str) -> tuple[bool, bool]:
+        cells = list(map(str, columns[name]))
+        return 2 * len(set(cells)) < len(cells), median(len(cell.split()) for cell in cells) > _WORDS_OF_A_NAME
+
+    # A `color_name` is no title, even where there is no other.
+    return min(
+        (name for name in named if not faults(name)[0] or re.fullmatch(_SURE_TITLES, _spaced(name))),
+        key=faults,
+        default=None,
+    )
 
 
 def _add_content(name: str, cells: list[Any], found: GuessedAttributes) -> bool:
@@ -130,7 +144,11 @@ def _add_by_kind(name: str, cells: list[Any], found: GuessedAttributes) -> str |
     """Files the column under its kind, or says why it has none."""
     if len(found.categories + found.multi_valued + found.numbers) == MAX_ATTRIBUTES:
         return f"past the limit of {MAX_ATTRIBUTES} attributes"
-    is_code = re.search(f"{CODES}|{_LISTS}", _spaced(name)) or any(re.fullmatch(r"0\d+", str(cell)) for cell in cells)
+    is_code = (
+        ":token" in name
+        or re.search(f"{CODES}|{_LISTS}", _spaced(name))
+        or any(re.fullmatch(r"0\d+", str(cell)) for cell in cells)
+    )
     if not is_code and _are_numbers(cells):
         found.numbers.append(name)
         return None
@@ -157,6 +175,8 @@ def _separator(name: str, cells: list[Any]) -> str | None:
     """What stands between the values of a multi-valued column; None for a column of single values."""
     if any(isinstance(cell, list) for cell in cells) or 2 * sum(map(is_list, cells)) > len(cells):
         return DEFAULT_SEPARATOR
+    if name.endswith(":token_seq"):  # in RecBole's files, the header gives the type
+        return " "
     named_as_list = re.search(_LISTS, _spaced(name))
     for mark in (DEFAULT_SEPARATOR, ";", ">", ","):
         joined = {cell for cell in cells if mark in cell}

@@ -11,6 +11,7 @@ from typing import Any
 from shortlist.config import CONFIG_FILE, parse_config
 from shortlist.errors import InputError
 from shortlist.feature_repo.repository import write_feature_repo
+from shortlist.io.addresses import is_address, postgres_address
 from shortlist.io.database import connect
 from shortlist.io.event_types import type_weight
 from shortlist.io.grouplens import is_grouplens
@@ -25,11 +26,14 @@ _GROUPLENS_TABLES = {"u.data": ("u.item", "u.user"), "ratings.dat": ("movies.dat
 
 
 def init(
-    events: Any,
+    events: Any = None,
     items: Any = None,
     users: Any = None,
     *,
     workspace: Path | str = ".",
+    query: str | None = None,
+    items_query: str | None = None,
+    users_query: str | None = None,
     user: str | None = None,
     item: str | None = None,
     time: str | None = None,
@@ -53,10 +57,14 @@ def init(
     """Makes a workspace for a log. What is not given is worked out from the data.
 
     Args:
-        events: The log, as a file, folder or glob, or as a pandas or Arrow table, which is saved in `data/`.
+        events: The log: a file, folder or glob, here or at s3://; a postgresql:// address; or a pandas or Arrow
+            table, which is saved in `data/`.
         items: A table with one row for each item, or for each item and time, in any of the same forms.
         users: A table with one row for each user, in any of the same forms.
         workspace: The folder that gets `shortlist.toml`, `feature_repo/` and `data/`.
+        query: DuckDB's SQL for the log, in place of `events`. With a postgresql:// address, the database runs it.
+        items_query: The same for the items. Without `items`, it goes to the log's database, if there is one.
+        users_query: The same for the users.
         user: The log's column of user ids.
         item: The log's column of item ids.
         time: The log's column of times.
@@ -88,12 +96,19 @@ def init(
     workspace = _absolute(workspace)
     if (workspace / CONFIG_FILE).exists() and not force:
         raise InputError(f"{workspace / CONFIG_FILE} exists already. Edit it, or replace it with --force.")
+    if events is None and query is None:
+        raise InputError("Name the log: a file, a folder, an s3:// or postgresql:// address, or a --query.")
+    if isinstance(events, str) and postgres_address(events):
+        items, users = (
+            events if table is None and sql else table for table, sql in ((items, items_query), (users, users_query))
+        )
     if isinstance(events, str | os.PathLike) and (shipped := _grouplens_files(Path(events))):
         events, shipped_items, shipped_users = shipped
         items = shipped_items if items is None else items
         users = shipped_users if users is None else users
     given: dict[str, dict[str, Any]] = {
         "events": {
+            "query": query,
             "encoding": encoding,
             "context": [context] if isinstance(context, str) else context or None,
             "labels": {name: type_weight(name, {}) for name in ([label] if isinstance(label, str) else label or ())}
@@ -102,18 +117,18 @@ def init(
             "min_rating": min_rating,
             "max_malformed": max_malformed,
         },
-        "items": {"encoding": items_encoding or encoding},
-        "users": {"encoding": users_encoding or encoding},
+        "items": {"query": items_query, "encoding": items_encoding or (None if items_query else encoding)},
+        "users": {"query": users_query, "encoding": users_encoding or (None if users_query else encoding)},
     }
     roles = {"user": user, "item": item, "time": time, "rating": rating, "type": type, "quantity": quantity}
     roles |= {"basket": basket, "request_id": request_id, "position": position}
     try:
         with ExitStack() as on_failure:
             sections = {
-                name: {"path": _locate(source, name, workspace, on_failure)}
+                name: ({} if source is None else {"path": _locate(source, name, workspace, on_failure)})
                 | {key: value for key, value in (given[name] | {"decimal": decimal}).items() if value is not None}
                 for name, source in (("events", events), ("items", items), ("users", users))
-                if source is not None or name == "events"
+                if source is not None or given[name]["query"]
             }
             understood = _understand(Draft(workspace, sections), roles)
             (workspace / "data").mkdir(parents=True, exist_ok=True)
@@ -152,6 +167,8 @@ def _understand(draft: Draft, roles: dict[str, str | None]) -> Understood:
 
 def _locate(source: Any, name: str, workspace: Path, on_failure: ExitStack) -> str:
     """The path for the settings: relative if it is inside the workspace, so that the folder can be moved."""
+    if is_address(source):
+        return str(source)
     if isinstance(source, str | os.PathLike):
         path = _absolute(source)
         if workspace.is_relative_to(path):

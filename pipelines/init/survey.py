@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from shortlist.columns import CONTEXT, EVENT_TYPE, ITEM, RATING, TIME, USER, WEIGHT
 from shortlist.config.inputs import EventsConfig
-from shortlist.io.cells import is_bytes, map_cells, text_column
+from shortlist.io.cells import BLANKS, NULLS, is_blank, is_bytes, map_cells, text_column
 from shortlist.io.database import parquet_relation
 from shortlist.io.event_types import is_from_labels, weights
 from shortlist.io.events import event_schema
@@ -24,10 +24,7 @@ from shortlist.pipelines.ingest.set_aside import SetAside
 
 _SAMPLE_EVENTS = 1_000_000
 _OF_THE_EVENT = r"\b(invoice|order|transaction|session|basket|cart|event|request|receipt|time|date)\b"
-_PLACEHOLDERS = (
-    *("0", "-1", "-", "na", "n/a", "nan", "null", "none", "\\n"),
-    *("guest", "anonymous", "unknown", "undefined", "(not set)"),
-)
+_PLACEHOLDERS = BLANKS | {"0", "-1", "guest", "anonymous", "unknown"}
 
 
 class Survey:
@@ -90,13 +87,27 @@ class Survey:
         """The number of distinct times, as far as it matters: up to ten."""
         return len(self._database.sql(f"SELECT DISTINCT {TIME} FROM log LIMIT 10").fetchall())
 
-    def placeholder_users(self) -> dict[str, int]:
-        """Ids such as `guest` with far more events than users usually have."""
+    def placeholders(self, key: str) -> dict[str, int]:
+        """Ids such as `NULL` or `guest` that dominate their column, with their events. A rare `NA` is an id."""
         query = f"""
-            WITH users AS (SELECT {USER}, count(*) AS events FROM log GROUP BY 1)
-            FROM users WHERE list_contains($1, lower({USER})) AND events > $2
-                AND events > 10 * (SELECT median(events) FROM users) ORDER BY 1"""
-        return dict(self._database.sql(query, params=[list(_PLACEHOLDERS), self._events // 100]).fetchall())
+            WITH ids AS (SELECT {key} AS id, count(*) AS events FROM log GROUP BY 1)
+            SELECT id, events, (SELECT median(events) FROM ids) FROM ids WHERE list_contains($1, lower(id))
+            ORDER BY 1"""
+        return {
+            name: events
+            for name, events, usual in self._database.sql(query, params=[sorted(_PLACEHOLDERS)]).fetchall()
+            if events >= max(20, 10 * usual)
+            or events >= max(3, self._events / 50, 0 if name.lower() in NULLS else 2.5 * usual)
+        }
+
+    def values_of(self, name: str) -> list[str]:
+        """Some distinct ones of one of the other columns, lowest first where they are numbers."""
+        query = f"SELECT DISTINCT {self._others[name]} AS cell FROM log ORDER BY TRY_CAST(cell AS DOUBLE) LIMIT 100"
+        return [cell for (cell,) in self._database.sql(query).fetchall() if not is_blank(cell)]
+
+    def lowest_positive_rating(self) -> float | None:
+        [(lowest,)] = self._database.sql(f"SELECT min({RATING}) FROM log WHERE {RATING} > 0").fetchall()
+        return None if lowest is None else float(f"{lowest:.7g}")
 
     def known_ids(self, key: str, ids: pa.Array) -> int:
         """How many different ones of these ids the log has."""

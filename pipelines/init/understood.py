@@ -32,7 +32,9 @@ class Understood:
     def lines(self) -> list[str]:
         lines = []
         for section, settings in self.draft.sections.items():
-            lines.append(f"{section.capitalize()}: {settings.get('path') or self.draft.comments[section]}")
+            lines.append(
+                f"{section.capitalize()}: {settings.get('path') or self.draft.comments.get(section, 'from a query')}"
+            )
             for name, value in settings.items():
                 if name != "path":
                     comment = self.draft.comments.get(f"{section}.{name}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from datetime import timedelta
 from pathlib import Path
 
@@ -28,15 +29,18 @@ from shortlist.feature_repo.copies import lacking_from, resolution_of
 from shortlist.feature_repo.erasure import purge_file, purge_set_aside
 from shortlist.feature_repo.journal import ENTRIES_AT_ONCE, Journal, Kind
 from shortlist.files import checksum
+from shortlist.io.addresses import is_address
 from shortlist.io.events import event_schema
 from shortlist.io.times import TIME_TYPE
-from shortlist.pipelines.ingest.ingest import ingest, input_files
+from shortlist.pipelines.ingest.ingest import ingest, input_files, sources_of
 from shortlist.progress import say
 from shortlist.workspace import Workspace
 
 
 def sources_digest(workspace: Workspace, config: Config, position: str) -> str:
-    """Equal digests mean equal inputs, journal position and settings."""
+    """Equal digests mean equal inputs, journal position and settings. A query or a server may always differ."""
+    if any(source.query or is_address(source.path) for source in sources_of(config)):
+        return uuid.uuid4().hex
     files = [checksum(path) for path in input_files(config, workspace.root)]
     return hashlib.sha256(json.dumps([files, position, settings_digest(config)]).encode()).hexdigest()
 

@@ -65,7 +65,7 @@ def _is_complete(log: Log, settings: AttributesConfig) -> bool:
         return settings.complete
     unlisted, touched = len(unlisted_items(log)), len(np.unique(log.events.items))
     # A table with times may well begin later than the log.
-    return settings.path is not None and not settings.time and unlisted <= max(UNLISTED_SHARE * touched, 1)
+    return settings.is_given and not settings.time and unlisted <= max(UNLISTED_SHARE * touched, 1)
 
 
 def _known(table: pa.Table, key: str, ids: pa.Array, known: Mask) -> pa.Table:

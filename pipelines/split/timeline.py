@@ -120,7 +120,7 @@ def timeline_of(log: Log, config: Config, windows: int) -> Timeline:
         timed := [one for one in (config.items, config.users) if one and one.time]
     ):
         raise InputError(
-            f"The rows of {timed[0].path} hold from their own times, but a request has no time under leave-one-out. "
+            f"The rows of {timed[0].name} hold from their own times, but a request has no time under leave-one-out. "
             'Use split.kind = "time", or a table with one row for each id.'
         )
     if config.split.uses_request_time:

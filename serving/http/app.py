@@ -4,6 +4,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from fastapi import FastAPI
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse
 from fastapi_offline import FastAPIOffline
 
 from shortlist.serving.http.access import Access
@@ -14,6 +16,8 @@ from shortlist.serving.http.service import Service
 from shortlist.serving.http.writes import write_routes
 from shortlist.serving.manager import ReleaseManager
 from shortlist.serving.page import page_routes
+
+DOCS_FILES = "static-offline-docs"
 
 
 def create_app(workspace: str | Path = ".", access: Access | None = None) -> FastAPI:
@@ -31,15 +35,31 @@ def app_for(service: Service) -> FastAPI:
         title="Shortlist",
         version=version("shortlist"),
         summary="Recommendations, and the events and changes that move them. Ids are text; numbers are read as text.",
+        docs_url=None,
         redoc_url=None,
-        swagger_ui_parameters={"validatorUrl": None},
+        static_url=f"/{DOCS_FILES}",
+        servers=[{"url": "."}],
+        root_path_in_servers=False,
         redirect_slashes=False,
         lifespan=service.lifespan,
         exception_handlers=dict.fromkeys(FAILURES, refusal),
     )
+    app.add_api_route("/docs", _docs, include_in_schema=False)
     app.state.service = service
     app.add_middleware(Middleware, service=service)
     for routes in (read_routes, write_routes, probe_routes):
         app.include_router(routes(service))
     app.include_router(page_routes())
     return app
+
+
+def _docs() -> HTMLResponse:
+    """Every address is relative, as on the page at `/`, so it works under any prefix that a proxy strips."""
+    return get_swagger_ui_html(
+        title="Shortlist API",
+        openapi_url="openapi.json",
+        swagger_js_url=f"{DOCS_FILES}/swagger-ui-bundle.js",
+        swagger_css_url=f"{DOCS_FILES}/swagger-ui.css",
+        swagger_favicon_url=f"{DOCS_FILES}/favicon.png",
+        swagger_ui_parameters={"validatorUrl": None},
+    )

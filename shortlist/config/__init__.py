@@ -53,7 +53,9 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _no_attribute_is_an_outcome(self) -> Self:
-        in_event_rows = [name for one in (self.items, self.users) if one and not one.path for name in one.attributes]
+        in_event_rows = [
+            name for one in (self.items, self.users) if one and not one.is_given for name in one.attributes
+        ]
         if told := [name for name in self.events.outcomes if name in in_event_rows]:
             raise ValueError(f"{told[0]!r} is an outcome in `events.labels`, so take it out of [items] and [users]")
         return self

@@ -7,6 +7,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from shortlist.config.labels import parse_label
 from shortlist.config.section import Section
+from shortlist.io.addresses import SECRETS_CURE, holds_secret
+from shortlist.io.names import quoted
 
 MAX_ATTRIBUTES, MAX_CONTEXT, MAX_VIEWS, MAX_LABELS = 64, 32, 200, 16
 ROLES = ("user", "item", "time", "time_of_day", "rating", "type", "quantity", "basket", "request_id", "position")
@@ -31,10 +33,39 @@ Encoding = Annotated[str, AfterValidator(known_encoding)]
 DecimalMark = Literal[".", ","]
 
 
-class EventsConfig(Section):
-    path: str
+def without_secret(text: str) -> str:
+    if holds_secret(text):
+        raise ValueError(f"it holds a secret. {SECRETS_CURE.removesuffix('.')}")
+    return text
+
+
+class Source(Section):
+    """Where a table's rows come from."""
+
+    path: Annotated[str, AfterValidator(without_secret)] | None = None  # a file, folder, glob or address
+    query: Annotated[str, AfterValidator(without_secret)] | None = None  # for DuckDB, or for the database at `path`
     encoding: Encoding | None = None
     decimal: DecimalMark = "."  # settles 1.234 and 1,234; other numbers speak for themselves
+
+    @property
+    def is_given(self) -> bool:
+        return self.path is not None or self.query is not None
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return self.path or f"The query {quoted(' '.join((self.query or '').split()))}"
+
+    @model_validator(mode="after")
+    def _an_encoding_is_a_files(self) -> Self:
+        if self.query and self.encoding:
+            raise ValueError(
+                "`encoding` cannot act on a query, so name it there: read_csv('FILE', encoding = 'latin-1')"
+            )
+        return self
+
+
+class EventsConfig(Source):
     user: str = "user_id"
     item: str = "item_id"
     time: str = "timestamp"
@@ -56,6 +87,7 @@ class EventsConfig(Section):
     per_item: tuple[str, ...] | None = None  # those of them that describe one item in it; by default the log tells
     repeats: bool = False
     anonymous: tuple[str, ...] = ()  # user ids that stand for nobody
+    no_item: tuple[str, ...] = ()  # item ids that stand for nothing
     max_malformed: float = Field(0.05, ge=0, le=1)
 
     @property
@@ -74,6 +106,8 @@ class EventsConfig(Section):
 
     @model_validator(mode="after")
     def _each_column_has_one_role(self) -> Self:
+        if not self.is_given:
+            raise ValueError("give the log's `path`, or a `query`")
         if self.user == self.item:
             raise ValueError("user and item must be different columns")
         if told := [name for name in self.outcomes if name in self.context]:
@@ -88,12 +122,9 @@ class EventsConfig(Section):
         return self
 
 
-class AttributesConfig(Section):
-    """The `[items]` or `[users]` table. Without a path, the columns are those of the event rows."""
+class AttributesConfig(Source):
+    """The `[items]` or `[users]` table. Without a path or a query, the columns are those of the event rows."""
 
-    path: str | None = None
-    encoding: Encoding | None = None
-    decimal: DecimalMark = "."
     id: str | None = None
     time: str | None = None  # for a table whose rows hold from that time on
     time_format: Annotated[str, AfterValidator(known_time_format)] | None = None
@@ -136,11 +167,11 @@ class AttributesConfig(Section):
             raise ValueError(f"`genres` names {self.genres!r}, so list it under categories or multi_valued")
         if self.encoder and (self.vectors or not (self.title or self.text)):
             raise ValueError("`encoder` makes vectors from `title` and `text`, so give one of those, and no `vectors`")
-        if self.vectors and self.path is None:
+        if self.vectors and not self.is_given:
             raise ValueError("`vectors` needs a table with a path")
-        if self.complete is True and self.path is None:
+        if self.complete is True and not self.is_given:
             raise ValueError("only a table with a path can be complete")
-        if (self.time and self.path is None) or (self.time_format and not self.time):
+        if (self.time and not self.is_given) or (self.time_format and not self.time):
             raise ValueError("`time` needs a table with a path, and `time_format` needs `time`")
         if stray := [name for name in self.filter_only if name not in self.attributes or name == self.genres]:
             raise ValueError(f"list {stray[0]!r} under categories, multi_valued or numbers, and not as `genres`")

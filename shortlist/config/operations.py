@@ -1,8 +1,9 @@
 """Settings of a running system. They come from the workspace, not the release, so they need no retraining."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import ByteSize, Field, StringConstraints, model_validator
+from pydantic import ByteSize, Field, StringConstraints, field_validator, model_validator
 
 from shortlist.config.section import Section
 
@@ -49,3 +50,11 @@ class ComputeConfig(Section):
     workers: int | None = Field(None, ge=1)
     memory: ByteSize | None = Field(None, gt=0)  # such as "12GB"; by default, what the machine or container has
     ray_address: str | None = None
+
+    @field_validator("ray_address")
+    @classmethod
+    def _joins_a_cluster(cls, address: str | None) -> str | None:
+        """Given "local" or nothing, Ray would start a cluster. A ray:// client is on no node, so it shares no disk."""
+        if address is not None and not re.fullmatch(r"auto|([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", address):
+            raise ValueError('run on a node of the cluster, and give "auto" or its head as HOST:PORT')
+        return address

@@ -8,10 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 # How files spell yes, no and nothing, in lower case.
-TRUE_SPELLINGS = frozenset({"true", "t", "yes", "y", "1"})
-FALSE_SPELLINGS = frozenset({"false", "f", "no", "n", "0"})
+TRUE_SPELLINGS = frozenset(
+    {"true", "t", "yes", "y", "1", "on", "ja", "wahr", "oui", "vrai", "sí", "si", "sim", "verdadero"}
+)
+FALSE_SPELLINGS = frozenset({"false", "f", "no", "n", "0", "off", "nein", "falsch", "non", "faux", "não", "falso"})
 FLAGS = dict.fromkeys(TRUE_SPELLINGS, True) | dict.fromkeys(FALSE_SPELLINGS, False)
-_BLANKS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "?"})
+NULLS = frozenset(
+    {"#n/a", "<na>", "nan", "null", "(null)", "\\n", "undefined", "(not set)"}
+)  # only programs write these
+BLANKS = NULLS | {"na", "n/a", "nat", "none", "nil", "-", "?"}
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 
 
@@ -61,7 +66,7 @@ def text_column(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 def is_blank(cell: object) -> bool:
     """Whether a cell that should hold a number or a time says that it has none. Never used on ids."""
     text = cell_text(cell)
-    return text is None or text.lower() in _BLANKS or _SPREADSHEET_ERROR.fullmatch(text) is not None
+    return text is None or text.lower() in BLANKS or _SPREADSHEET_ERROR.fullmatch(text) is not None
 
 
 def is_bytes(column: pa.ChunkedArray) -> bool:

@@ -21,14 +21,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.io.database import parser
-from shortlist.io.file_batches import BLOCK_SIZE, Block, FileBatch, check_width, read_blocks
+from shortlist.io.file_batches import BLOCK_SIZE, Block, File, FileBatch, check_width, read_blocks
 
 _READ = """
     SELECT * FROM read_csv($file, columns = $columns, delim = $delimiter, quote = $quote, escape = $quote,
         auto_detect = false, header = false, ignore_errors = true, parallel = false, new_line = '\\n',
         max_line_size = $size, buffer_size = $size)
 """
-_DELIMITERS = "\t;,|"
+_DELIMITERS = ("\t", ";", ",", "|", "::")
 _VALUE = re.compile(r"[-+]?\d[\d\s.,:/TZ+-]*")  # a number or a date, which hardly names a column
 
 
@@ -40,7 +40,7 @@ class FileLayout:
     quote: str = '"'
 
 
-def read_delimited(file: Path, encoding: str | None, layout: FileLayout | None = None) -> Iterator[FileBatch]:
+def read_delimited(file: File, encoding: str | None, layout: FileLayout | None = None) -> Iterator[FileBatch]:
     """Without `layout`, it is found from the first lines."""
     with TemporaryDirectory() as scratch, parser() as database:
         for block in read_blocks(file, encoding, quoted_newlines=True):
@@ -103,8 +103,9 @@ def _find_layout(block: Block) -> FileLayout:
     """The delimiter and the header, under any title that stands above it."""
     first_lines = {number: line[:20_000] for number, line in islice(block.items(), 200)}
     splits = {delimiter: _records(first_lines, delimiter) for delimiter in _DELIMITERS}
-    if _usual_width(splits["|"]) == 2 and len(next(iter(splits["|"].values()))) == 1:
-        del splits["|"]  # one column of ids such as auth0|5f7c
+    for mark in ("|", "::"):
+        if _usual_width(splits[mark]) == 2 and len(next(iter(splits[mark].values()))) == 1:
+            del splits[mark]  # one column of ids such as auth0|5f7c
     delimiter = max(splits, key=lambda mark: _plausibility(splits[mark]))
     records = splits[delimiter]
     width = _usual_width(records)
@@ -140,7 +141,9 @@ def _are_names(cells: list[str]) -> bool:
 def _records(lines: Block, delimiter: str) -> dict[int, list[str]]:
     """The cells of each record that has any, by its last line."""
     numbers = list(lines)
-    reader = csv.reader((line + "\n" for line in lines.values()), delimiter=delimiter, skipinitialspace=True)
+    mark = delimiter if len(delimiter) == 1 else "\x1f"  # Python's reader takes only one character
+    texts = (line.replace(delimiter, mark) + "\n" for line in lines.values())
+    reader = csv.reader(texts, delimiter=mark, skipinitialspace=True)
     with suppress(csv.Error):  # an unclosed quote: the records before it will do
         records = {}
         for cells in reader:

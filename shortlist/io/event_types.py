@@ -15,18 +15,24 @@ from shortlist.io.names import name_key, words
 # The types that Shortlist gives itself: to a row with labels, and to an item of a list that it served.
 IN_VAIN, SHOWN_AND, TAKEN, SERVED = "shown in vain", "shown and ", "taken: ", "shown by Shortlist"
 
-_SHOWN = r"impress|shown|exposure|exposed|displayed"
+# With the names that GA4, Segment and Snowplow give to the sight of a list or a promotion.
+_SHOWN = (
+    r"impress|shown|exposure|exposed|displayed|(list|promo|promotion) (view|filtered)|products searched"
+    r"|view (item list|promotion|search results)"
+)
 _CLICK_FLAG = r"(is|was|has)?click(ed)?"
 # The first match counts, so that `remove_from_cart` is not a cart.
 _USUAL_WEIGHTS = (
-    (0, r"return|refund|cancel|remov|delet|dislike|un(like|follow|sub|sav|fav|book)|down ?vote|thumbs? ?down|skip"),
+    (0, r"return|refund|cancel|remov|delet|dislike|down ?vote|thumbs? ?down|skip"),
+    (0, r"un ?(like|follow|sub|sav|fav|book|star|watch|pin)|report|flag|spam|mute|abandon|error"),
     (0, rf"hide|hidden|hate|dismiss|block|reject|fail|{_SHOWN}|(not?|false)\b"),
+    (3, r"checkout|(payment|shipping) info"),
     (1, r"view|pageview"),
     (4, r"buy|bought|purchas|order|transaction|sale|paid|payment|conver(sion|t)|book(ing|ed)"),
-    (3, r"checkout"),
     (
         2,
-        r"(addto)?(cart|basket|wish)|like|fav|bookmark|save|share|forward|comment|follow|subscrib|up ?vote|thumbs? ?up",
+        r"(addto)?(cart|basket|bag|wish)|product added|star(red)?\b|like|fav|bookmark|save"
+        r"|share|forward|comment|follow|subscrib|up ?vote|thumbs? ?up",
     ),
 )
 

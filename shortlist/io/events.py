@@ -29,7 +29,7 @@ from shortlist.columns import (
 from shortlist.config.inputs import EventsConfig
 from shortlist.config.labels import parse_label
 from shortlist.errors import InputError
-from shortlist.io.cells import FLAGS, cell_text, map_cells, plain, text_column, unreadable
+from shortlist.io.cells import BLANKS, FLAGS, cell_text, map_cells, plain, text_column, unreadable
 from shortlist.io.event_types import type_for_labels
 from shortlist.io.ids import id_column
 from shortlist.io.names import find_column, quoted, require_column, slugs
@@ -99,9 +99,10 @@ def clean_events(table: pa.Table, config: EventsConfig, *, now: int | None = Non
     # An event from the future would age everything else.
     future = pc.greater(columns[TIME], pa.scalar((now or clock.now()) + CLOCK_SKEW, TIME_TYPE))
     faults += [Rejection(row, FUTURE_TIME, str(columns[TIME][row])) for row in pc.indices_nonzero(future).to_pylist()]
-    if config.anonymous:
-        nobody = pc.is_in(columns[USER], pa.array(config.anonymous, pa.string()))
-        faults[:0] = [Rejection(row, NO_USER) for row in pc.indices_nonzero(nobody).to_pylist()]
+    for key, placeholders, reason in ((ITEM, config.no_item, NO_ITEM), (USER, config.anonymous, NO_USER)):
+        if placeholders:
+            is_placeholder = pc.is_in(columns[key], pa.array(placeholders, pa.string()))
+            faults[:0] = [Rejection(row, reason) for row in pc.indices_nonzero(is_placeholder).to_pylist()]
     rejected = sorted({fault.row: fault for fault in reversed(faults)}.values())
     return Cleaned(without(pa.Table.from_arrays(list(columns.values()), list(columns)), rejected), rejected)
 
@@ -141,7 +142,8 @@ def _optional_ids(table: pa.Table, name: str | None, role: str, faults: list[Rej
         return pa.nulls(table.num_rows, pa.string())
     ids = id_column(table[name])
     faults += [Rejection(row, f"unusable {role}", str(cell)) for row, cell in unreadable(table[name], ids)]
-    return ids
+    # Taken for an id, a placeholder would join all the events that have no basket or list into one.
+    return pc.if_else(pc.is_in(pc.utf8_lower(ids), pa.array(sorted(BLANKS))), None, ids)
 
 
 def position_column(names: Sequence[str], config: EventsConfig) -> str | None:

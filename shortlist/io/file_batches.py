@@ -3,17 +3,19 @@
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TextIO
 
 import pyarrow as pa
 
 from shortlist.errors import InputError
+from shortlist.io.s3 import S3Object
 
 BLOCK_SIZE = 4_000_000
 MAX_ROW_LENGTH = 1_000_000
 MAX_COLUMNS = 1000
 
+File = Path | S3Object
 Block = dict[int, str]  # the lines that are not empty, by their number
 
 
@@ -21,25 +23,33 @@ Block = dict[int, str]  # the lines that are not empty, by their number
 class FileBatch:
     """What every reader hands on: rows that know their place in the file."""
 
-    file: Path
+    file: File | str  # or what messages call a query
     table: pa.Table
-    lines: pa.Array  # where each row starts; in Parquet, its number
+    lines: pa.Array  # where each row starts; in Parquet or a query, its number
     malformed: dict[int, str] = field(default_factory=dict)  # why each of these lines is no row
     delimiter: str | None = None
 
 
-def check_width(file: Path | str, columns: int) -> None:
+def path_of(file: File) -> PurePath:
+    return file if isinstance(file, Path) else file.path
+
+
+def open_stream(file: File) -> pa.NativeFile:
+    return pa.input_stream(file) if isinstance(file, Path) else file.open_stream()
+
+
+def check_width(file: File | str, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(
             f"{file} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Export only those you need."
         )
 
 
-def read_blocks(file: Path, encoding: str | None, *, quoted_newlines: bool = False) -> Iterator[Block]:
+def read_blocks(file: File, encoding: str | None, *, quoted_newlines: bool = False) -> Iterator[Block]:
     """Unpacks and decodes a text file. With `quoted_newlines`, no block ends inside a quoted field."""
     first_line = 1
     try:
-        with io.TextIOWrapper(pa.input_stream(file), encoding or "utf-8") as stream:
+        with io.TextIOWrapper(open_stream(file), encoding or "utf-8") as stream:
             while text := stream.read(BLOCK_SIZE):
                 text += stream.readline(MAX_ROW_LENGTH + 1)
                 if quoted_newlines and text.count('"') % 2:

@@ -5,7 +5,6 @@ DuckDB gets the lines, not the file: its file readers give no line numbers, and 
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -13,10 +12,11 @@ import pyarrow.compute as pc
 
 from shortlist.errors import InputError
 from shortlist.io.database import parser
-from shortlist.io.file_batches import FileBatch, check_width, read_blocks
+from shortlist.io.file_batches import File, FileBatch, check_width, read_blocks
+from shortlist.io.names import as_flag, sql_text
 
 
-def read_json_lines(file: Path, encoding: str | None, paths: dict[str, str]) -> Iterator[FileBatch]:
+def read_json_lines(file: File, encoding: str | None, paths: dict[str, str]) -> Iterator[FileBatch]:
     """`paths` gathers the fields seen so far, so that one that a later block or file lacks is still a column."""
     with parser() as database:
         for block in read_blocks(file, encoding):
@@ -31,7 +31,8 @@ def read_json_lines(file: Path, encoding: str | None, paths: dict[str, str]) -> 
                 paths |= _leaves(json.loads(structure))
                 check_width(file, len(paths))
             if not paths:
-                raise InputError(f"{file} does not have one JSON object a line. Convert it, as with `jq -c '.[]'`.")
+                query = as_flag("--query", f"FROM read_json({sql_text(str(file))})")
+                raise InputError(f"{file} does not have one JSON object a line. Read it with {query}")
             found = database.sql(
                 "SELECT json_extract_string(text, $1) AS cells FROM objects", params=[list(paths.values())]
             )

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import shlex
 import unicodedata
 import zlib
 from collections.abc import Iterable, Sequence
@@ -82,3 +83,16 @@ def listing(values: Iterable[object], most: int = 20) -> str:
     """For a message: the first `most` values in quotes, and how many more there are."""
     shown = [quoted(value) for value in values]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "") or "none"
+
+
+def sql_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def sql_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def as_flag(flag: str, value: str) -> str:
+    """For pasting into a shell. SQL is full of single quotes, so double ones read better where they are safe."""
+    return f"{flag} {shlex.quote(value)}" if re.search(r'["$`\\!]', value) else f'{flag} "{value}"'

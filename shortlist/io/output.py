@@ -1,6 +1,7 @@
 """Tables that Shortlist writes for people: whole or not at all, and safe to open in a spreadsheet."""
 
 import csv
+import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,7 +14,10 @@ import pyarrow.parquet as pq
 from shortlist.columns import EVENT_ID, ITEM, REQUEST_ID, USER
 from shortlist.errors import InputError
 from shortlist.files import replacing
+from shortlist.io.addresses import postgres_address, s3_address
 from shortlist.io.names import quoted
+from shortlist.io.postgres import postgres_writer
+from shortlist.io.s3 import replacing_object
 
 Write = Callable[[pa.Table | pa.RecordBatch], None]
 
@@ -23,41 +27,62 @@ _PLAIN_NUMBER = r"^[+-]?\d+(\.\d+)?([eE][+-]?\d+)?$"
 
 
 def write_table(batches: Iterable[pa.Table | pa.RecordBatch], schema: pa.Schema, path: Path | str) -> None:
-    with table_writer(schema, Path(path)) as write:
+    with table_writer(schema, path) as write:
         for batch in batches:
             write(batch)
 
 
 @contextmanager
-def table_writer(schema: pa.Schema, path: Path, *, scratch: bool = False) -> Iterator[Write]:
-    """Writes Parquet or CSV, by the suffix. The file appears only when the block ends well.
+def table_writer(
+    schema: pa.Schema, place: Path | str, *, scratch: bool = False, table: str | None = None
+) -> Iterator[Write]:
+    """Writes Parquet or CSV, by the suffix, or a `table` of a database. It appears only when the block ends well.
 
     A `scratch` file need not survive a crash, so it is written in place and not flushed to the disk.
     """
-    open_writer = {".parquet": _parquet_writer, ".csv": _csv_writer}.get(path.suffix.lower())
-    if open_writer is None:
-        raise InputError(f"Cannot tell which format {path} should have. End its name in .parquet or .csv.")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file.")
-    with ExitStack() as stack:
-        try:
-            target = path if scratch else stack.enter_context(replacing(path))
-            write = stack.enter_context(open_writer(schema, target))
-        except OSError as error:
-            cause = os.strerror(error.errno or 0)
-            raise InputError(f"Cannot write {path}: {cause}. Choose a folder that exists and is writable.") from None
+    database = postgres_address(place)
+    if bool(database) != bool(table):
+        raise InputError("A postgresql:// address and --table go together, and only `batch` takes them. Give both.")
+    with (
+        postgres_writer(database, str(place), table, schema)
+        if database and table
+        else _file_writer(schema, place, scratch) as write
+    ):
         yield lambda batch: write(batch.select(schema.names).cast(schema))
 
 
 @contextmanager
-def _parquet_writer(schema: pa.Schema, path: Path) -> Iterator[Write]:
-    with pq.ParquetWriter(path, schema) as writer:
+def _file_writer(schema: pa.Schema, place: Path | str, scratch: bool) -> Iterator[Write]:
+    path = Path(address := s3_address(place) or place)
+    open_writer = {".parquet": _parquet_writer, ".csv": _csv_writer}.get(path.suffix.lower())
+    if open_writer is None:
+        raise InputError(f"Cannot tell which format {address} should have. End its name in .parquet or .csv.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    with ExitStack() as stack:
+        try:
+            if s3_address(place):
+                stream = stack.enter_context(replacing_object(str(address)))
+            else:
+                stream = stack.enter_context(
+                    pa.OSFile(str(path if scratch else stack.enter_context(replacing(path))), "wb")
+                )
+            write = stack.enter_context(open_writer(schema, stream))
+        except OSError as error:
+            cause = os.strerror(error.errno or 0)
+            raise InputError(f"Cannot write {path}: {cause}. Choose a folder that exists and is writable.") from None
+        yield write
+
+
+@contextmanager
+def _parquet_writer(schema: pa.Schema, stream: pa.NativeFile) -> Iterator[Write]:
+    with pq.ParquetWriter(stream, schema) as writer:
         yield writer.write
 
 
 @contextmanager
-def _csv_writer(schema: pa.Schema, path: Path) -> Iterator[Write]:
-    with path.open("w", encoding="utf-8", newline="") as file:
+def _csv_writer(schema: pa.Schema, stream: pa.NativeFile) -> Iterator[Write]:
+    with io.TextIOWrapper(stream, encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(_inert(pa.array(schema.names), "header"))
         yield lambda batch: writer.writerows(zip(*(_inert(batch[name], name) for name in schema.names), strict=True))

@@ -1,12 +1,13 @@
-"""Any supported file, folder, glob, DataFrame or list of records, as Arrow tables."""
+"""Any supported file, folder, glob, address, query, DataFrame or list of records, as Arrow tables."""
 
 import glob
 import json
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from pathlib import Path
+from itertools import chain
+from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,12 +16,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from shortlist.config.inputs import Source
 from shortlist.errors import InputError
+from shortlist.io.addresses import postgres_address, s3_address
 from shortlist.io.delimited import read_delimited
-from shortlist.io.file_batches import FileBatch, check_width
+from shortlist.io.file_batches import File, FileBatch, check_width, open_stream, path_of
 from shortlist.io.grouplens import is_grouplens, read_grouplens
 from shortlist.io.json_lines import read_json_lines
-from shortlist.io.names import listing, printable
+from shortlist.io.names import listing, printable, sql_text
+from shortlist.io.postgres import read_postgres
+from shortlist.io.query import read_query
+from shortlist.io.s3 import S3Object, find_objects
 
 _TABLE_NAME = re.compile(r"(\.(csv|tsv|txt|dat|parquet|pq|jsonl|ndjson|json)|^[^.]*\d[^.]*)(\.(gz|bz2|zst))?$", re.I)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
@@ -34,24 +40,38 @@ def read_batches(path: Path | str, encoding: str | None = None) -> Iterator[pa.T
         yield batch.table
 
 
+def read_source(source: Source, base: Path) -> Iterator[FileBatch]:
+    """The rows of a table that the settings describe."""
+    if address := postgres_address(source.path):
+        return _numbered(source.name, read_postgres(address, source.name, source.query))
+    if source.query and source.path:
+        raise InputError(
+            f"A query names its own files, as in FROM read_csv({sql_text(source.path)}). Leave the path out."
+        )
+    if source.query:
+        return _numbered(source.name, read_query(source.query, base))
+    return read_file_batches(source.path or "", source.encoding, base)
+
+
 def read_file_batches(path: Path | str, encoding: str | None = None, base: Path = Path()) -> Iterator[FileBatch]:
     """The rows of a file, folder or glob, with their lines and the malformed ones. A relative path starts at `base`."""
     json_fields: dict[str, str] = {}
     for file in table_files(path, base):
         try:
-            for batch in _read_file(file, encoding, json_fields):
-                table = batch.table
-                for name, value in _partition_values(file).items():
-                    if name not in table.column_names:
-                        table = table.append_column(name, pa.repeat(value, table.num_rows))
-                yield replace(batch, table=table)
+            with nullcontext() if isinstance(file, Path) else file.unchanged():
+                for batch in _read_file(file, encoding, json_fields):
+                    table = batch.table
+                    for name, value in _partition_values(path_of(file)).items():
+                        if name not in table.column_names:
+                            table = table.append_column(name, pa.repeat(value, table.num_rows))
+                    yield replace(batch, table=table)
         except (OSError, pa.ArrowException, duckdb.Error) as error:
             cause = printable(str(error).partition("\n")[0][:200]).rstrip(".")
             raise InputError(f"{file} cannot be read: {cause}. Check that it is complete and readable.") from None
 
 
 @contextmanager
-def naming_file(file: Path | str) -> Iterator[None]:
+def naming_file(file: File | str) -> Iterator[None]:
     """Adds the file to a complaint from code that sees only a table."""
     try:
         yield
@@ -59,11 +79,25 @@ def naming_file(file: Path | str) -> Iterator[None]:
         raise InputError(f"{file}: {error}") from None
 
 
-def table_files(path: Path | str, base: Path = Path()) -> list[Path]:
+def table_files(path: Path | str, base: Path = Path()) -> list[File]:
     """The parts of one table, with `part-2` before `part-10`. A relative path starts at `base`."""
+    if postgres_address(path):
+        raise InputError("This takes a file or an s3:// address, and not a database. Export the rows first.")
+    files: Iterable[File] = _objects(address) if (address := s3_address(path)) else _local_files(path, base)
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), str(file)))
+
+
+def _objects(address: str) -> list[S3Object]:
+    objects = [one for one, inner in find_objects(address).items() if inner is None or _is_part(inner)]
+    if not objects:
+        raise InputError(f"There is no CSV, TSV, Parquet or JSON Lines file at {address}. Check the address.")
+    return objects
+
+
+def _local_files(path: Path | str, base: Path) -> set[Path]:
     whole = base / Path(path).expanduser()
     if whole.is_file():
-        return [whole]
+        return {whole}
     if whole.exists() and not whole.is_dir():
         raise InputError(f"{whole} is a pipe or a device, and input is read more than once. Save it to a file first.")
     pattern = str(Path(path).expanduser())
@@ -75,10 +109,10 @@ def table_files(path: Path | str, base: Path = Path()) -> list[Path]:
     }
     if not files:
         raise InputError(f"{whole} holds no CSV, TSV, Parquet or JSON Lines file. Name the file itself.")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), str(file)))
+    return files
 
 
-def _partition_values(file: Path) -> dict[str, str]:
+def _partition_values(file: PurePath) -> dict[str, str]:
     """The columns that Spark and Hive keep in folder names, as in `type=view/part-0.parquet`."""
     values = {}
     for folder in file.parents:
@@ -90,8 +124,11 @@ def _partition_values(file: Path) -> dict[str, str]:
 
 
 def _parts(folder: Path) -> list[Path]:
-    files = (file for file in folder.rglob("*") if file.is_file() and _TABLE_NAME.search(file.name))
-    return [file for file in files if all(map(_holds_data, file.relative_to(folder).parts))]
+    return [file for file in folder.rglob("*") if file.is_file() and _is_part(file.relative_to(folder))]
+
+
+def _is_part(inner: PurePath) -> bool:
+    return bool(_TABLE_NAME.search(inner.name)) and all(map(_holds_data, inner.parts))
 
 
 def _holds_data(name: str) -> bool:
@@ -99,30 +136,42 @@ def _holds_data(name: str) -> bool:
     return not name.lower().startswith((".", "_", "readme", "license"))
 
 
-def _read_file(file: Path, encoding: str | None, json_fields: dict[str, str]) -> Iterator[FileBatch]:
-    if file.suffix.lower() in _WORKBOOKS:
+def _read_file(file: File, encoding: str | None, json_fields: dict[str, str]) -> Iterator[FileBatch]:
+    name = path_of(file)
+    if name.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{file} is a workbook. Save the sheet as CSV (UTF-8), and give that file.")
-    with pa.input_stream(file) as stream:
+    with open_stream(file) as stream:
         start = stream.read(256)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"\xfd7zXZ")):
         raise InputError(
             f"{file} is an archive or a workbook. Unpack it or save it as CSV; a gzip file must end in .gz."
         )
-    if start.startswith(b"PAR1") or file.suffix.lower() == ".parquet":
+    if start.startswith(b"PAR1") or name.suffix.lower() == ".parquet":
         return _read_parquet(file)
-    if {".json", ".jsonl", ".ndjson"} & set(file.suffixes[-2:]) or start.lstrip().startswith(b'{"'):
+    if {".json", ".jsonl", ".ndjson"} & set(name.suffixes[-2:]) or start.lstrip().startswith(b'{"'):
         return read_json_lines(file, encoding, json_fields)
-    return read_grouplens(file, encoding) if is_grouplens(file) else read_delimited(file, encoding)
+    if isinstance(file, Path) and is_grouplens(file):
+        return read_grouplens(file, encoding)
+    return read_delimited(file, encoding)
 
 
-def _read_parquet(file: Path) -> Iterator[FileBatch]:
-    with pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us") as parquet:
-        check_width(file, len(parquet.schema))
-        batches = parquet.iter_batches(100_000) if parquet.metadata.num_rows else [parquet.schema_arrow.empty_table()]
-        first = 1
-        for batch in batches:
-            yield FileBatch(file, _flat(pa.table(batch)), pa.array(np.arange(first, first + batch.num_rows)))
-            first += batch.num_rows
+def _read_parquet(file: File) -> Iterator[FileBatch]:
+    source = file if isinstance(file, Path) else file.open_file()
+    with pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us") as parquet:
+        yield from _numbered(
+            file, chain([parquet.schema_arrow.empty_table()], map(pa.table, parquet.iter_batches(100_000)))
+        )
+
+
+def _numbered(file: File | str, tables: Iterator[pa.Table]) -> Iterator[FileBatch]:
+    """The first of `tables` has only the columns, and is handed on if no other comes."""
+    empty, first = next(tables), 1
+    check_width(file, empty.num_columns)
+    for table in tables:
+        yield FileBatch(file, _flat(table), pa.array(np.arange(first, first + table.num_rows)))
+        first += table.num_rows
+    if first == 1:
+        yield FileBatch(file, _flat(empty), pa.array([], pa.int64()))
 
 
 def _flat(table: pa.Table) -> pa.Table:

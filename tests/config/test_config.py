@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from shortlist.config import load_config, parse_overrides
+from shortlist.config import load_config, parse_config, parse_overrides
 from shortlist.config.recipes import RECIPES
 from shortlist.errors import InputError
 from shortlist.recall.registry import check_recall
@@ -87,3 +87,9 @@ def test_no_message_repeats_what_may_be_a_password(tmp_path, line):
     with pytest.raises(InputError, match=line.partition(" ")[0]) as caught:
         load_config(tmp_path)
     assert "hunter2" not in "".join(traceback.format_exception(caught.value, limit=0))
+
+
+@pytest.mark.parametrize("address", ["local", "", "ray://10.0.0.5:10001", "10.0.0.5"])
+def test_a_ray_address_must_join_a_cluster(address):
+    with pytest.raises(InputError, match="HOST:PORT"):
+        parse_config({"events": {"path": "log.csv"}, "compute": {"ray_address": address}})

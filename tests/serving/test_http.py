@@ -8,7 +8,7 @@ import socket
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
 import pytest
 import uvicorn
@@ -175,9 +175,12 @@ def test_unsafe_access_is_refused(arguments, message):
         Access(*arguments)
 
 
-def test_the_openapi_page_loads_only_from_this_server(client):
-    addresses = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
-    assert addresses and all(one.startswith("/") and client.get(one).status_code == 200 for one in addresses)
+def test_the_openapi_page_loads_only_from_this_server_and_under_a_proxys_prefix(client):
+    page, shown_at = client.get("/docs").text, "https://shop.example/recs/docs"
+    addresses = re.findall(r"""(?:src=|href=|url: )["']([^"']+)""", page)
+    addresses += [server["url"] + "/health" for server in client.get("/openapi.json").json()["servers"]]
+    paths = [urljoin(shown_at, address).removeprefix("https://shop.example/recs") for address in addresses]
+    assert len(paths) == 5 and all(path.startswith("/") and client.get(path).status_code == 200 for path in paths)
 
 
 def test_a_log_line_is_json_and_names_no_user(client, caplog):

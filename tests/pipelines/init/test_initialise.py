@@ -133,9 +133,9 @@ def test_thumbs_down_are_no_positives(start):
 
 
 def test_a_short_log_and_a_placeholder_user_are_pointed_out(start):
-    rows = [f"{user},b,2024-01-01" for user in ["NA"] * 50 + ["a", "b", "c"]]
-    screen = " ".join(start("\n".join(["user,item,time", *rows])).lines())
-    assert "anonymous = ['NA']" in screen
+    rows = [f"{user},b,2024-01-01" for user in ["0"] * 50 + ["a", "b", "c"]]
+    screen = " ".join(start("\n".join(["user,item,time", *rows]), item="item").lines())
+    assert "The user '0' has 50 events" in screen
     assert "at least three" in screen
 
 
