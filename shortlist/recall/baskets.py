@@ -22,6 +22,7 @@ PRIOR_BASKETS = 1
 
 class Together(NeighbourRoute):
     name = "together"
+    description = "What shares a basket with the cart's items"
     decays = (1,)
     meanings = {  # noqa: RUF012
         "sum": "The sum of the cosines between the candidate's baskets and those of the cart's items.",
@@ -56,6 +57,7 @@ class Together(NeighbourRoute):
 
 class BasketEase(Ease):
     name = "basket_ease"
+    description = "What goes with the cart, by a regression on baskets"
     decays = (1,)
     signals, meanings = ("sum",), {"sum": "How well a regression on baskets predicts the candidate from the cart."}
     defaults: ClassVar[Options] = {"decay": 1, "penalty": 300, "neighbours": 200, "head": 2500}

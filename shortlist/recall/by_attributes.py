@@ -28,6 +28,7 @@ class ByAttributes(Route):
     """An index from each term to a few of its items narrows the search; the items added since the fit join them."""
 
     name = "attributes"
+    description = "Items with attributes like those of the user's items"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
 
     def __init__(self, options: Options, arrays: Arrays) -> None:

@@ -25,6 +25,7 @@ CLOSEST = SIGNALS.add("closest", f"The cosine to the closest of the user's last 
 
 class ByVectors(Route):
     name = "vectors"
+    description = "Items with an embedding like those of the user's items"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
 
     @classmethod

@@ -27,6 +27,7 @@ LIFT = SIGNALS.add(
 
 class Cohort(Route):
     name = "cohort"
+    description = "What users with a similar profile take"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
     essential = True
 
@@ -86,6 +87,7 @@ class ByContext(Cohort):
     """Here a cohort is all the events with one value of the context, such as those on a phone."""
 
     name = "context"
+    description = "What is taken in a context like this request's"
     meanings = {  # noqa: RUF012
         "share": "The candidate's share of all that was taken in a context like the request's, summed over its fields.",
         "lift": "The log of how much more the candidate was taken in a context like the request's than in any.",

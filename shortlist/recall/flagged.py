@@ -17,6 +17,7 @@ MONTH = HALF_LIFE_DAYS.index(30)
 
 class Flagged(Route):
     name = "flagged"
+    description = "Popular items that one of your own views flags"
     signals = ()  # the flags are features already
 
     @classmethod

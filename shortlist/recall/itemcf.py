@@ -15,6 +15,7 @@ from shortlist.recall.route import Arrays, Sequences
 
 class ItemCF(NeighbourRoute):
     name = "itemcf"
+    description = "What the people who have the user's items also have"
     decays = (0, 0.8, 1)
     measure = "The sum of the cosines between the candidate's users and those of"
     defaults: ClassVar[Options] = {"decay": 0.9, "neighbours": 100}

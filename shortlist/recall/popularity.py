@@ -18,6 +18,7 @@ class Popularity(Route):
     """Nominates every allowed item in the end, events or not, and so keeps lists full."""
 
     name = "popularity"
+    description = "What is popular now"
     signals = ()  # the `trend` features cover every half-life
     defaults: ClassVar[Options] = {"half_life_days": 7}  # 0 counts the fitted events, without fading
     choices: ClassVar[dict[str, tuple[float, ...]]] = {"half_life_days": HALF_LIFE_DAYS}

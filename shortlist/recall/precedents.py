@@ -54,6 +54,7 @@ class Trails(NamedTuple):
 
 class Precedents(Route):
     name = "precedents"
+    description = "What others took next after a similar run of items"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
     defaults: ClassVar[Options] = {"per_item": 2000}  # the latest are kept
 

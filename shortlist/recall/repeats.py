@@ -34,6 +34,7 @@ STEP_SIZE = SIGNALS.add("events_per_step", "The mean number of positives in one 
 
 class Repeats(Route):
     name = "repeats"
+    description = "Items that the user has had before"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
 
     @classmethod

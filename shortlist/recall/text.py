@@ -29,6 +29,7 @@ APPEAL = SIGNALS.add("appeal", "How popular the items with the candidate's words
 
 class Text(ByAttributes):
     name = "text"
+    description = "Items with words like those of the user's items"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
 
     @classmethod

@@ -30,6 +30,7 @@ LAST_ITEM_COSINE = SIGNALS.add("last_item_cosine", "The cosine of the candidate'
 
 class Towers(Route):
     name = "towers"
+    description = "What a neural network expects next, from the user's latest events"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
     defaults: ClassVar[Options] = {"effort": 1, "exact_items": 20_000}  # a larger catalogue gets an index
     carries_forward = True
@@ -99,6 +100,7 @@ class SecondTowers(Towers):
     """The same network from another seed. The two go wrong in different places, which the ranker can play off."""
 
     name = "second_towers"
+    description = "What a second neural network expects next"
 
     @classmethod
     def fit(cls, log: Sequences, options: Options, earlier: Arrays | None = None) -> Arrays:
