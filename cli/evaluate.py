@@ -1,6 +1,7 @@
 """`shortlist evaluate`."""
 
 import json
+import os
 from typing import Annotated
 
 import typer
@@ -22,6 +23,10 @@ def evaluate(
     """Score anyone's lists on a release's test requests, or export those."""
     if not (lists or export or known) or (as_json and not lists):
         raise InputError("Give --lists FILE to score it. `--export FILE --known FILE` writes what to make it from.")
+    if len({os.path.realpath(name) for name in (lists, export, known) if name}) < sum(
+        map(bool, (lists, export, known))
+    ):
+        raise InputError("Two of --lists, --export and --known name one file, which would be lost. Give each its own.")
     workspace = open_workspace()
     chosen = workspace.named_or_served(release)
 

@@ -54,7 +54,9 @@ def ramp(shares: Annotated[list[str], typer.Argument(help="Each arm's percentage
     experiment = shortlist.ramp_experiment(workspace.root, _percentages(",".join(shares)))
     _print_arms(experiment)
     if before and experiment.phase != before.phase:
-        typer.echo("The proportions have changed, so the report counts from now on.")
+        typer.echo(
+            f"The proportions have changed, so the report counts anew. The last is in {workspace.experiment_reports}."
+        )
 
 
 @app.command()
@@ -101,7 +103,7 @@ def _print_report(report: "ExperimentReport", as_json: bool) -> None:
         typer.echo()
         rows = (wording.figures(report, arm, measure) for arm in report.arms)
         print_table([wording.named(measure), *wording.FIGURES[1:]], rows, numbers=range(1, 5))
-    ending = wording.outlook(report) if report.is_running else "It has stopped, and everyone gets the served release."
+    ending = wording.outlook(report) if report.is_running else "Everyone gets the served release again."
     typer.echo("\n".join(["", wording.verdict(report), *report.objections, *report.cautions, *filter(None, [ending])]))
     served = open_workspace().require_served().id
     for arm in report.arms:

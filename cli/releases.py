@@ -21,6 +21,11 @@ def open_workspace() -> "Workspace":
     return Workspace()
 
 
+def note_experiment() -> None:
+    if open_workspace().experiment():
+        typer.echo("The running experiment keeps its arms, so only those who take no part in it get this release.")
+
+
 def releases() -> None:
     """List the releases, oldest first."""
     workspace = open_workspace()
@@ -50,6 +55,7 @@ def promote(
 
     promote(workspace, chosen, force)
     typer.echo(f"Release {chosen.id} is now served.")
+    note_experiment()
 
 
 def rollback() -> None:
@@ -59,6 +65,7 @@ def rollback() -> None:
     from shortlist.serving.promotion import rollback
 
     typer.echo(f"Release {rollback(workspace).id} is served again.")
+    note_experiment()
 
 
 def prune(keep: Annotated[int, typer.Option(min=0, help="How many of the newest to keep.")] = 2) -> None:

@@ -46,6 +46,8 @@ def status(as_json: AsJson = False) -> None:
         ["release", f"{found.release}, {duration(found.release_age_seconds)} old"],
         ["newest event", f"{duration(found.newest_event_age_seconds)} old"],
     ]
+    if found.experiment:
+        rows.append(["experiment", f"{found.experiment} is running. The release above is the one that most users get"])
     for name, (value, meaning, why_not) in figures.items():
         rows.append([name, f"not known: {why_not}" if value is None else f"{value:.1%} {meaning}"])
     print_table(["status", ""], rows)

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from shortlist.cli.releases import note_experiment
+
 NOT_PROMOTED = 3
 
 Settings = Annotated[
@@ -59,5 +61,4 @@ def train(
         typer.echo(f"To serve it anyway, run `shortlist promote {name} --force`.", err=True)
         raise typer.Exit(NOT_PROMOTED)
     typer.echo(f"Release {name} is now served. Try `shortlist recommend USER`.")
-    if Workspace().experiment():
-        typer.echo("The running experiment keeps its arms, so only those who take no part in it get this release.")
+    note_experiment()

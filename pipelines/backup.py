@@ -45,11 +45,11 @@ def backup(workspace: str | Path, folder: str | Path) -> None:
     _claim(target, home, journal.identity)
     with target.lock("backup"):
         while True:  # again, if the served release was pruned before it could be copied
-            promotions, experiment = home.promotions(), home.experiment()
+            promotions, experiment = home.promotions(), home.latest_experiment()
             copied = [release.id for release in home.releases() if _copy_release(release, target)]
-            if {*promotions[-1:], *(experiment.releases if experiment else ())} <= set(copied):
+            if {*promotions[-1:], *home.in_experiment()} <= set(copied):
                 break
-            if (promotions, experiment) == (home.promotions(), home.experiment()):
+            if (promotions, experiment) == (home.promotions(), home.latest_experiment()):
                 home.require_served().check_files()
                 raise ReleaseError("A release that is in service is missing. `shortlist releases` lists what there is.")
         _copy_databases(home, target)
@@ -119,7 +119,7 @@ def _put_back(source: Workspace, home: Workspace) -> Path | None:
         copy_database(source.custom_rows_file, home.custom_rows_file)
     home.pointer_file.unlink(missing_ok=True)
     home.set_promotions(source.promotions())
-    home.set_experiment(source.experiment())
+    home.set_experiment(source.latest_experiment())
     for release in home.releases():
         for path in release.features.glob("online.db*"):
             path.unlink()

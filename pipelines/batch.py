@@ -1,6 +1,7 @@
 """Lists for many users, or for many items, into one file or one DataFrame."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 
+from shortlist.catalogue import Catalogue
 from shortlist.columns import ITEM, RANK, SCORE, TITLE, USER
 from shortlist.config import load_config
 from shortlist.errors import InputError
@@ -155,7 +157,9 @@ def _loaded(workspace: Path, release: str) -> LoadedRelease:
 def _lists(workspace: Path, release: str, request: Request, schema: pa.Schema, asked: Asked) -> pa.Table:
     loaded, key = _loaded(workspace, release), ITEM if isinstance(request, SimilarRequest) else USER
     loaded.complete(request.model_copy(update={"placement": None}))
-    requests = [_with_own_fields(request, key, entity, own) for entity, own in asked.items()]
+    requests = [
+        _with_own_fields(request, key, entity, _untangled(own, loaded.catalogue)) for entity, own in asked.items()
+    ]
     sources, lists = zip(*loaded.answer_all(requests), strict=True)
     owners = np.repeat(np.arange(len(lists)), sizes := list(map(len, lists)))
     items, catalogue = [slot.item for slots in lists for slot in slots], loaded.catalogue
@@ -168,6 +172,14 @@ def _lists(workspace: Path, release: str, request: Request, schema: pa.Schema, a
         TITLE: [catalogue.titles[item] for item in items] if TITLE in schema.names else None,
     }
     return pa.table(columns, schema)
+
+
+def _untangled(own: Mapping[str, list[str]], catalogue: Catalogue) -> dict[str, list[str]]:
+    """`a,b` is two items, unless one has that very id. Taken for an unknown id, it would exclude nothing."""
+    return {
+        field: [part for text in ids for part in ([text] if text in catalogue.codes else re.findall(r"[^,;\s]+", text))]
+        for field, ids in own.items()
+    }
 
 
 def _with_own_fields(request: Request, key: str, entity: str, own: Mapping[str, list[str]]) -> Request:

@@ -121,7 +121,7 @@ def build(prepared: Prepared, served: Release | None, stage: Stages) -> Writer:
         write_report(release, report, gains)
         release.write(backtest(run, model, served))
         model = replace(with_reranker, ranker=model.ranker)
-    with stage("Catching up"):
+    with stage("Refitting on all events"):
         refit_model(run, model, booster, fitted.names).save(release)
         shutil.rmtree(release.work)
     with stage("Filling the online store"):

@@ -41,7 +41,8 @@ LISTS_OF_THE_CALLER = """
 """
 NAME_UNNAMED_LISTS = "UPDATE events SET request_id = concat(user_id, ' ', time) WHERE is_shown AND request_id IS NULL"
 JOIN = """
-    CREATE TABLE reported AS SELECT DISTINCT request_id, item_id FROM events WHERE is_shown;
+    CREATE TABLE reported AS SELECT DISTINCT request_id, item_id FROM events SEMI JOIN lists USING (request_id)
+        WHERE is_shown;
     CREATE VIEW shown AS
         SELECT request_id, item_id, user_id, time FROM lists JOIN reported USING (request_id)
         UNION ALL
@@ -49,7 +50,9 @@ JOIN = """
     CREATE TABLE unnamed AS FROM events ANTI JOIN lists USING (request_id) WHERE weight > 0;
     CREATE TABLE clicks AS SELECT request_id, item_id, min(time) AS time FROM (
         SELECT request_id, item_id, greatest(events.time, lists.time) AS time
-        FROM events JOIN lists USING (request_id) WHERE weight > 0
+        FROM events JOIN lists USING (request_id) LEFT JOIN reported USING (request_id, item_id)
+        WHERE weight > 0 AND (list_contains(items, item_id) OR reported.item_id NOT NULL
+            OR (items = [] AND request_id NOT IN (SELECT request_id FROM reported)))  -- nothing tells what it held
         UNION ALL
         SELECT latest.request_id, item_id, unnamed.time
         FROM unnamed ASOF JOIN (FROM shown SEMI JOIN unnamed USING (user_id, item_id)) AS latest
@@ -67,7 +70,7 @@ def attributed(
     config: EventsConfig,
     with_callers_lists: bool = False,
 ) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A positive is a click on the list that it names, or else on the user's latest list with that item.
+    """A positive on a list's item is a click on the list that it names, or else on the latest with that item.
 
     Args:
         workspace: What outgrows memory goes into its `data/`.
@@ -94,8 +97,8 @@ def attributed(
         yield database.execute(JOIN.format(window=round((config.window_minutes or USUAL_WINDOW_MINUTES) * MINUTE)))
 
 
-def recorded_events(journal: Journal, after: int) -> Iterator[pa.Table]:
+def recorded_events(journal: Journal, after: int, until: int | None = None) -> Iterator[pa.Table]:
     """Those that callers have sent since a position."""
-    for entries in journal.entries(after, journal.position(), ENTRIES_AT_ONCE, ["event"]):
+    for entries in journal.entries(after, journal.position() if until is None else until, ENTRIES_AT_ONCE, ["event"]):
         events = entries.events(SCHEMA)
         yield events.filter(~served(events))

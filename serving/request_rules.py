@@ -66,6 +66,6 @@ def _pins(query: Query, allowed: Mask | None) -> dict[int, int]:
         if not (item := catalogue.codes.get(name)):
             raise InputError(f"`pin`: there is no item {quoted(name)}. Add it first, or correct the id.")
         is_on_offer = catalogue.available[item] and (allowed is None or allowed[item]) and name not in request.cart
-        if query.allowed[item] or (is_on_offer and not request.seen and name != getattr(request, "item_id", None)):
+        if name != getattr(request, "item_id", None) and (query.allowed[item] or (is_on_offer and not request.seen)):
             pins[position] = item
     return pins

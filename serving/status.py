@@ -20,15 +20,14 @@ from shortlist.io.times import duration
 from shortlist.release import Manifest
 from shortlist.serving import drift
 from shortlist.serving.attribution import SCHEMA, attributed, recorded_events
+from shortlist.serving.loaded_release import LoadedRelease
 from shortlist.serving.manager import ReleaseManager
 
 MOST_ENTRIES, MOST_BATCHES_OF_LISTS = 50_000, 2  # the newest, so that the cost does not grow with the traffic
 LEAST_EVENTS = 100  # for their share on unseen items to be a reason
 COUNTS = """
-    WITH recent AS (FROM lists WHERE time >= ?)
-    SELECT (SELECT count(*) FROM recent), (SELECT count(*) FROM clicks SEMI JOIN recent USING (request_id)),
-           count(*), list(DISTINCT item_id)
-    FROM shown SEMI JOIN recent USING (request_id)
+    SELECT count(DISTINCT request_id), count(clicks.time), count(*), list(DISTINCT item_id)
+    FROM shown LEFT JOIN clicks USING (request_id, item_id) WHERE shown.time >= ?
 """
 
 
@@ -46,7 +45,8 @@ class Traffic(BaseModel):
 
 
 class Status(Traffic):
-    release: str
+    release: str  # the served one, unless an experiment gives most users another
+    experiment: str | None
     release_age_seconds: float
     newest_event_age_seconds: float
     reasons_to_retrain: list[str]
@@ -55,7 +55,8 @@ class Status(Traffic):
     @property
     def problems(self) -> list[str]:
         stopped = [f"Events have stopped: {self.events_have_stopped}."] if self.events_have_stopped else []
-        return stopped + [f"It is time to retrain: {reason}." for reason in self.reasons_to_retrain]
+        during = " Stop the experiment to replace its arms." if self.experiment else ""
+        return stopped + [f"It is time to retrain: {reason}.{during}" for reason in self.reasons_to_retrain]
 
 
 def status(workspace: str | Path = ".") -> Status:
@@ -68,8 +69,20 @@ def status(workspace: str | Path = ".") -> Status:
     return status_of(manager, measure_traffic(manager))
 
 
+def most_served(manager: ReleaseManager) -> LoadedRelease:
+    """During an experiment, the release that a nightly training replaces may reach next to nobody."""
+    current, arms = manager.current, manager.arms
+    if arms is None or arms.experiment.placements:
+        return current
+    shares = {current.release.id: 100 - sum(arms.experiment.shares)}
+    for arm, share in zip(arms.experiment.arms, arms.experiment.shares, strict=True):
+        if arm.release:
+            shares[arm.release] = shares.get(arm.release, 0) + share
+    return arms.loaded.get(max(shares, key=shares.__getitem__), current)
+
+
 def status_of(manager: ReleaseManager, traffic: Traffic) -> Status:
-    loaded, limits, reasons = manager.current, manager.settings.status, []
+    loaded, limits, reasons = most_served(manager), manager.settings.status, []
     clock = loaded.reader.checkpoint.clock if loaded.reader.checkpoint else loaded.release.basis.clock
     age = now() / SECOND - loaded.release.read(Manifest).created.timestamp()
     silence = max(now() - clock.newest, 0) / SECOND
@@ -93,6 +106,7 @@ def status_of(manager: ReleaseManager, traffic: Traffic) -> Status:
     return Status(
         **dict(traffic),
         release=loaded.release.id,
+        experiment=arms.experiment.id if (arms := manager.arms) else None,
         release_age_seconds=age,
         newest_event_age_seconds=silence,
         reasons_to_retrain=reasons,
@@ -102,7 +116,7 @@ def status_of(manager: ReleaseManager, traffic: Traffic) -> Status:
 
 def measure_traffic(manager: ReleaseManager) -> Traffic:
     """A replica has neither the journal nor the lists, so it can tell none of this."""
-    loaded, journal, traffic = manager.current, manager.journal, Traffic()
+    loaded, journal, traffic = most_served(manager), manager.journal, Traffic()
     if journal is None:
         return traffic
     start, base = max(journal.position() - MOST_ENTRIES, 0), loaded.release.basis.journal_position

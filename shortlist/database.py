@@ -111,7 +111,7 @@ class Database:
         connection: _Connection | None = getattr(self._local, "connection", None)
         if connection is None or not connection.is_open:
             connection = sqlite3.connect(
-                self.path, self._patience, isolation_level=None, check_same_thread=False, factory=_Connection
+                self.path, timeout=self._patience, isolation_level=None, check_same_thread=False, factory=_Connection
             )
             _connections.members.add(connection)
             _use_write_ahead_log(connection)

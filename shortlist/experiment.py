@@ -13,6 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
+from shortlist.clock import now
 from shortlist.errors import InputError
 
 Measure = Literal["weighted_events_per_user", "clicks_per_user", "weighted_events_per_list", "clicks_per_list"]
@@ -37,6 +38,8 @@ class Experiment(BaseModel):
     journal_position: int  # at the start
     owners: list[tuple[int, int]] = [(NO_ARM, BUCKETS)]  # runs of buckets: the arm's place, and how many
     phase: int = 0  # rises when the proportions change. Users of different phases cannot be compared
+    phase_started: int = 0
+    last_position: int | None = None  # of the journal, once it has stopped
 
     @property
     def releases(self) -> list[str]:
@@ -67,10 +70,11 @@ class Experiment(BaseModel):
         owners[given_up] = NO_ARM
         owners[free[: len(gains)]] = gains
         is_in_proportion = all(new * before[0] == old * after[0] for old, new in zip(before, after, strict=True))
-        changes = {
+        changes: dict[str, Any] = {
             "owners": [(owner, len(list(run))) for owner, run in groupby(owners.tolist())],
-            "phase": self.phase + (not any(before) or not is_in_proportion),
         }
+        if not any(before) or not is_in_proportion:
+            changes |= {"phase": self.phase + 1, "phase_started": now()}
         return self.model_validate(self.model_dump() | changes)
 
     @cached_property

@@ -54,6 +54,10 @@ def with_defaults(request: AnyRequest, defaults: Request) -> AnyRequest:
             update[field] = defaults.exclude + request.exclude
         elif field not in request.model_fields_set:
             update[field] = getattr(defaults, field)
+    if request.seen == "only":  # which no new item is
+        update.pop("new_items", None)
+    elif request.new_items and update.get("seen") == "only":
+        del update["seen"]
     merged = request.model_copy(update=update)
     merged.check()
     return merged

@@ -23,7 +23,7 @@ JOURNAL_LOCK = "journal"  # shared by all who have the journal open
 class Pointer(BaseModel):
     promoted: list[str]
     replaced: str | None = None
-    experiment: Experiment | None = None  # while one runs
+    experiment: Experiment | None = None  # the latest
 
 
 def new_id() -> str:
@@ -100,6 +100,11 @@ class Workspace:
 
     def experiment(self) -> Experiment | None:
         """The one that is running."""
+        latest = self.latest_experiment()
+        return latest if latest and latest.last_position is None else None
+
+    def latest_experiment(self) -> Experiment | None:
+        """Running or stopped."""
         return self._read_pointer().experiment
 
     def set_experiment(self, experiment: Experiment | None) -> None:

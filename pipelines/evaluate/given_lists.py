@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -124,13 +125,15 @@ def _asked_of(function: Callable[[HeldOutRequest], Any], test: pa.Table) -> List
 
 
 def _ids(items: Any, user: object) -> list[str]:
-    if isinstance(items, str | bytes | pd.DataFrame) or not isinstance(items, Iterable):
+    """A dict holds each item's score, and a pair is an item with its score."""
+    if isinstance(items, str | bytes | Set | pd.DataFrame) or not isinstance(items, Iterable):
         raise InputError(f"The list of {quoted(user)} is a {type(items).__name__}. Give item ids, the best first.")
-    return [id_text(getattr(item, ITEM, item)) for item, _ in zip(items, range(K), strict=False)]
+    best_first = sorted(items, key=items.__getitem__, reverse=True) if isinstance(items, Mapping) else items
+    return [id_text(item[0] if isinstance(item, tuple) else item) for item in islice(best_first, K)]
 
 
 def _read(source: Any, config: EventsConfig, users: pa.Array, notes: list[str]) -> Lists:
-    """Items go by their rank, or else by falling score, or else by the order of the rows."""
+    """Items go by their rank, or else by falling score, or else by the order of the rows. Each counts once."""
     is_file, done = isinstance(source, str | os.PathLike), 0
     entries: dict[str, list[tuple[float, list[str]]]] = {}
     for table in read_batches(source) if is_file else [to_arrow(source)]:
@@ -159,7 +162,7 @@ def _read(source: Any, config: EventsConfig, users: pa.Array, notes: list[str]) 
     if done and not order and any(len(rows) > 1 for rows in entries.values()):
         notes.append(f"There is no column {RANK} or {SCORE}, so each user's rows were taken in their order.")
     return {
-        user: [item for _, items in sorted(rows, key=lambda entry: entry[0]) for item in items]
+        user: list(dict.fromkeys(item for _, items in sorted(rows, key=lambda entry: entry[0]) for item in items))
         for user, rows in entries.items()
     }
 
@@ -177,6 +180,10 @@ def _notes(tops: Sequence[list[str]], known: set[str], histories: Sequence[list[
         notes.append(f"{short:,} of your lists have fewer than {K} items.")
     if unknown := [item for top in tops for item in top if item not in known]:
         examples = listing(dict.fromkeys(unknown), most=3)
+        if len(unknown) == slots:
+            raise InputError(
+                f"The log has none of your items, such as {examples}. Give each its own row, or write a|b."
+            )
         notes.append(f"{len(unknown) / slots:.1%} of your slots hold ids that the log lacks: {examples}.")
     if histories and (seen := sum(len(set(top) & set(past)) for top, past in zip(tops, histories, strict=True))):
         notes.append(f"{seen / slots:.1%} of your slots hold an item of the request's history, which is never a label.")

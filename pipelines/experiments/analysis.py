@@ -53,7 +53,7 @@ class ArmReport(BaseModel):
 class Analysis(BaseModel):
     experiment: str
     days: float  # from the first list that counts to the last
-    is_after_ramp: bool  # whether earlier lists are left out
+    phase: int  # from 1. It rises with each ramp that changes the proportions, and earlier lists are left out
     measure: Measure
     arms: list[ArmReport]
     sizes_match: bool
@@ -73,6 +73,7 @@ def analyse(
     days: float,
     lift: float = USUAL_LIFT,
     objections: Sequence[str] = (),
+    cautions: Sequence[str] = (),
 ) -> Analysis:
     count, objections = len(experiment.arms), list(objections)
     comparisons = {measure: users.compare(measure, count) for measure in get_args(Measure)}
@@ -90,7 +91,7 @@ def analyse(
     return Analysis(
         experiment=experiment.id,
         days=days,
-        is_after_ramp=experiment.phase > 1,
+        phase=experiment.phase,
         measure=experiment.measure,
         arms=arms,
         sizes_match=chance >= MISMATCH_CHANCE,
@@ -100,7 +101,7 @@ def analyse(
         days_left=left[0],
         days_left_to_be_sure=left[1],
         objections=objections,
-        cautions=_cautions(users),
+        cautions=[*cautions, *_cautions(users)],
     )
 
 
@@ -123,9 +124,12 @@ def _arm_report(experiment: Experiment, place: int, users: Users, comparisons: d
 def _cautions(users: Users) -> list[str]:
     total = users.weighted_events.sum()
     if not len(users.arms):
-        return ["No list has been served to a user or to a visitor with an id yet."]
+        return ["No list counts yet. Only those for a user or for a visitor with an id do."]
     if not total:
-        return ["No positive event of these users has been recorded yet. Send them to `/events` or `record`."]
+        return [
+            "These users have no recorded positive from after their first list. Send events to `/events` or `record`, "
+            "and give local times their zone."
+        ]
     if len(users.arms) >= HEAVY_AMONG and (share := users.weighted_events.max() / total) > HEAVY_SHARE:
         return [f"One user has {share:.0%} of the weighted events, which widens every interval. Is it a robot?"]
     return []

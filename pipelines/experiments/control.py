@@ -18,6 +18,7 @@ from shortlist.pipelines.experiments.reports import (
     writers_settings,
 )
 from shortlist.placements import check_placements, in_placement, require_placement
+from shortlist.progress import say
 from shortlist.request import Request
 from shortlist.serving.loaded_release import LoadedRelease
 from shortlist.workspace import WRITE_LOCK, Workspace, new_id
@@ -80,6 +81,8 @@ def ramp_experiment(workspace: str | Path, shares: Sequence[float]) -> Experimen
     """
     home = Workspace(workspace)
     writers_settings(home)
+    if (running := require_running(home)).with_shares(shares).phase != running.phase:
+        experiment_report(home.root)  # the last of its phase
     with home.lock(WRITE_LOCK):
         home.set_experiment(experiment := require_running(home).with_shares(shares))
     return experiment
@@ -93,13 +96,10 @@ def stop_experiment(workspace: str | Path = ".") -> ExperimentReport:
     """
     home = Workspace(workspace)
     writers_settings(home)
-    require_running(home)
-    try:
-        report = experiment_report(home.root)
-    finally:  # an arm that does harm must stop, whatever is wrong with the logs
-        with home.lock(WRITE_LOCK):
-            home.set_experiment(None)
-    return report.model_copy(update={"is_running": False}).saved(home)
+    with home.lock(WRITE_LOCK):  # first, since an arm that does harm must not wait for the report
+        home.set_experiment(require_running(home).model_copy(update={"last_position": Journal(home).position()}))
+    say("The experiment has stopped. `shortlist experiment report` gives its report again.")
+    return experiment_report(home.root)
 
 
 def _refuse_a_second(workspace: Workspace) -> None:

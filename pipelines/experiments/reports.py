@@ -8,11 +8,13 @@ import numpy as np
 from pydantic import PrivateAttr
 
 from shortlist.arrays import DAY
+from shortlist.clock import CLOCK_SKEW
 from shortlist.config import Config, load_config
 from shortlist.errors import InputError
 from shortlist.experiment import Experiment
 from shortlist.feature_repo.journal import Journal
 from shortlist.files import replacing
+from shortlist.io.names import quoted
 from shortlist.pipelines.experiments import wording
 from shortlist.pipelines.experiments.analysis import USUAL_LIFT, Analysis, Users, analyse
 from shortlist.pipelines.report.page import templates
@@ -39,6 +41,12 @@ TOTALS = """
            coalesce(weighted_events, 0) AS weighted_events
     FROM users LEFT JOIN clicked USING (user_id) LEFT JOIN weighed USING (user_id) ORDER BY user_id
 """
+# A stray request about the past does not lengthen the experiment. A replay, in which most are, has its own times.
+SPAN = """
+    SELECT coalesce(if(avg((time >= $1)::INT) > 0.5, min(time) FILTER (time >= $1), min(time)), 0),
+           coalesce(max(time), 0)
+    FROM lists
+"""
 UNREPORTED = """
     SELECT arm FROM lists WHERE list_contains(?, arm)
     GROUP BY arm HAVING avg((request_id IN (SELECT request_id FROM reported))::INT) < 0.9
@@ -47,7 +55,7 @@ UNNAMED_CLICKS = "SELECT count(*) FROM clicks ANTI JOIN events USING (request_id
 
 
 class ExperimentReport(Analysis):
-    is_running: bool = True
+    is_running: bool
     _page: Path = PrivateAttr()
 
     @property
@@ -56,7 +64,7 @@ class ExperimentReport(Analysis):
 
     def saved(self, workspace: Workspace) -> Self:
         workspace.experiment_reports.mkdir(exist_ok=True)
-        self._page = workspace.experiment_reports / f"{self.experiment}.html"
+        self._page = _page_of(workspace, self.experiment, self.phase)
         texts = {
             ".html": templates().get_template("experiment.html").render(report=self, wording=wording),
             ".json": self.model_dump_json(indent=2) + "\n",
@@ -79,25 +87,46 @@ def experiment_report(workspace: str | Path = ".", lift: float | None = None) ->
     """
     home = Workspace(workspace)
     settings = writers_settings(home)
-    if not home.experiment() and (kept := sorted(home.experiment_reports.glob("[0-9]*.json"))):
+    experiment = home.latest_experiment() or require_running(home)
+    kept = _page_of(home, experiment.id, experiment.phase).with_suffix(".json")
+    if not home.experiment() and kept.exists():
+        report = ExperimentReport.model_validate_json(kept.read_bytes())
         if lift is not None:
             raise InputError("The experiment has stopped, so a lift cannot change its report. Leave that out.")
-        report = ExperimentReport.model_validate_json(kept[-1].read_bytes())
-        return report.model_copy(update={"is_running": False}).saved(home)
+        if not report.is_running:  # its lists may be gone by now
+            return report.saved(home)
     if lift is not None and not 0.1 <= lift <= 1000:
         raise InputError(f"A lift is a percentage from 0.1 to 1,000, not {lift:g}. Write 5 for 5%.")
-    experiment, journal = require_running(home), Journal(home)
-    config = home.release(experiment.releases[0]).config.events
-    lists = ServedLists(home, settings.store, journal.identity).read(
-        "experiment = ? AND phase = ?", [experiment.id, experiment.phase]
-    )
-    with attributed(home, lists, recorded_events(journal, experiment.journal_position), config) as database:
-        ((first, last),) = database.sql("SELECT coalesce(min(time), 0), coalesce(max(time), 0) FROM lists").fetchall()
+    analysis = _count(home, settings, experiment, lift or USUAL_LIFT)
+    return ExperimentReport(**dict(analysis), is_running=experiment.last_position is None).saved(home)
+
+
+def _page_of(workspace: Workspace, experiment: str, phase: int) -> Path:
+    return workspace.experiment_reports / f"{experiment}-{phase}.html"
+
+
+def _count(workspace: Workspace, settings: Config, experiment: Experiment, lift: float) -> Analysis:
+    journal, releases = Journal(workspace), [one for one in workspace.releases() if one.id in experiment.releases]
+    config = (releases[0].config if releases else settings).events
+    served = ServedLists(workspace, settings.store, journal.identity)
+    lists = served.read("experiment = ? AND phase = ?", [experiment.id, experiment.phase])
+    events = recorded_events(journal, experiment.journal_position, experiment.last_position)
+    with attributed(workspace, lists, events, config) as database:
+        ((first, last),) = database.execute(SPAN, [experiment.started - CLOCK_SKEW]).fetchall()
         totals = _totals(database, experiment, until=2**62), _totals(database, experiment, until=(first + last) // 2)
-        analysis = analyse(
-            experiment, *totals, (last - first) / DAY, lift or USUAL_LIFT, _objections(database, experiment)
+        lost_clicks = _lost_clicks(database, experiment)
+    objections, cautions = (lost_clicks, []) if experiment.measure.startswith("clicks") else ([], lost_clicks)
+    lagging = [experiment.id, experiment.phase, experiment.phase_started + CLOCK_SKEW]
+    if next(served.read("experiment = ? AND phase < ? AND timestamp > ?", lagging), None):
+        cautions.append(
+            "Some lists still follow the old shares, and do not count. Call `refresh()`, and update the replicas."
         )
-    return ExperimentReport(**dict(analysis)).saved(home)
+    cautions += [
+        f"The placement {quoted(name)} is gone from shortlist.toml, so its requests take no part."
+        for name in experiment.placements
+        if name not in settings.placements
+    ]
+    return analyse(experiment, *totals, (last - first) / DAY, lift, objections, cautions)
 
 
 def require_running(workspace: Workspace) -> Experiment:
@@ -117,10 +146,10 @@ def _totals(database: duckdb.DuckDBPyConnection, experiment: Experiment, until: 
     return Users(**{name: np.asarray(column) for name, column in columns.items()})
 
 
-def _objections(database: duckdb.DuckDBPyConnection, experiment: Experiment) -> list[str]:
+def _lost_clicks(database: duckdb.DuckDBPyConnection, experiment: Experiment) -> list[str]:
     """A click that names no list is found through the items that were shown, and only the caller knows its own."""
     external = [arm.name for arm in experiment.arms if not arm.release]
-    if not (external and experiment.measure.startswith("clicks") and database.sql(UNNAMED_CLICKS).fetchall()[0][0]):
+    if not (external and database.sql(UNNAMED_CLICKS).fetchall()[0][0]):
         return []
     return [
         f"The arm {arm} loses the clicks that name no list, since what it showed was not recorded. Record its "

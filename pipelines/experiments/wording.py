@@ -35,7 +35,7 @@ def outlook(report: Analysis) -> str | None:
 
 
 def scope(report: Analysis) -> str:
-    since = " since the last ramp" if report.is_after_ramp else ""
+    since = " since the last ramp" if report.phase > 1 else ""
     sizes = "match" if report.sizes_match else "do not match"
     return (
         f"Experiment {report.experiment} has {duration(report.days * DAY_SECONDS)} of lists{since}. "
@@ -56,7 +56,7 @@ def figures(report: Analysis, arm: ArmReport, measure: Measure) -> list[str]:
     if figure.interval:
         cells[2] = f"{max(figure.interval.low, 0):.4g} to {figure.interval.high:.4g}"
     if over := figure.over_control:
-        mean, low, high = (f"{value / control:+.1%}" if control else f"{value:+.4g}" for value in over)
+        mean, low, high = (f"{max(value / control, -1):+.1%}" if control else f"{value:+.4g}" for value in over)
         cells[3:] = mean, f"{low} to {high}"
     return cells
 

@@ -60,11 +60,13 @@ def test_every_form_of_the_same_lists_gets_scikit_learns_ndcg(trained, tmp_path)
     rows.sample(frac=1, random_state=0).rename(columns=str.upper).to_csv(tmp_path / "lists.csv", index=False, sep=";")
     forms = [
         walk_on,
+        lambda request: {item: -rank for rank, item in reversed(list(enumerate(walk_on(request))))},
+        pd.concat([rows, rows]),
         rows[["user_id", "item_id"]],
         rows.assign(score=-rows["rank"]).drop(columns="rank")[::-1],
         rows.groupby("user_id").item_id.agg(list).rename("items").reset_index(),
     ]
-    assert [shortlist.evaluate(trained, form).table.ndcg["yours"] for form in forms] == pytest.approx([expected] * 4)
+    assert [shortlist.evaluate(trained, form).table.ndcg["yours"] for form in forms] == pytest.approx([expected] * 6)
     printed = json.loads(run_shortlist(trained, "evaluate", "--lists", tmp_path / "lists.csv", "--json"))
     assert printed["table"]["yours"]["ndcg"] == pytest.approx(expected) and expected > 0.3
 
@@ -84,6 +86,8 @@ def test_gaps_doubles_and_strange_ids_are_told_and_earn_nothing(trained):
     [
         ({"nobody": ["i1"]}, "None of the lists is for a user of the test"),
         (lambda request: "i1", "is a str"),
+        (lambda request: {"i1", "i2"}, "is a set"),
+        (lambda request: ["i1,i2"], "none of your items"),
         (pd.DataFrame({"who": ["u1"], "item_id": ["i1"]}), "no column 'user_id'"),
         (pd.DataFrame({"user_id": [f"u{n}" for n in range(9)], "item_id": "i1", "rank": "top"}), "no usable 'rank'"),
     ],

@@ -114,12 +114,16 @@ def test_training_pruning_and_a_backup_leave_it_running(a_day_later, tmp_path):
 
 
 def test_an_arms_rules_come_before_the_placements_and_outlast_an_edit(workspace):
-    configure(workspace, placements={"home": {"k": 4, "exclude": ["i2"]}, "drama": DRAMA | {"k": 6}})
+    configure(workspace, placements={"home": {"k": 4, "exclude": ["i2"]}, "drama": DRAMA | {"k": 6, "new_items": 1}})
     run_shortlist(workspace, "experiment", "start", "served", "served:drama", "--placement", "home")
     recommender = shortlist.Recommender.open(configure(workspace, placements={"drama": {}}))
     answers = {(answer := recommender.recommend(user, placement="home")).arm: (user, answer) for user in USERS}
     user, answer = answers["served:drama"]
-    assert answer == recommender.recommend(user, 6, exclude=["i2"], **DRAMA) and len(answers["served"][1]) == 4
+    assert (
+        answer == recommender.recommend(user, 6, exclude=["i2"], new_items=1, **DRAMA)
+        and len(answers["served"][1]) == 4
+    )
+    assert recommender.recommend(user, placement="home", seen="only").arm == "served:drama"
     assert recommender.recommend(user).arm is None and len(recommender.recommend(user, 2, placement="home")) == 2
 
 
@@ -142,6 +146,7 @@ def test_the_report_counts_clicks_and_weighted_events_as_they_are_defined(worksp
             event(ann, "before her first list", 5),
             event(ann, first[0].item_id, 500, request_id=first.request_id),  # a click, however late
             event(ann, first[0].item_id, 501, request_id=first.request_id, event_type="purchase"),  # the same click
+            event(ann, "also in that order", 501, request_id=first.request_id),  # no click
             event(ann, second[1].item_id, 110),  # a click, by the window
             event(ann, second[2].item_id, 140),  # too late for that
             event(ann, second[3].item_id, 110, event_type="refund"),
@@ -153,12 +158,13 @@ def test_the_report_counts_clicks_and_weighted_events_as_they_are_defined(worksp
     )
     report = shortlist.experiment_report(workspace)
     found = [(arm.users, arm.lists, arm.clicks, arm.weighted_events) for arm in report.arms]
-    assert found == [(1, 2, 2, 1 + 4 + 1 + 1), (2, 2, 1, 2 + 1)]
-    assert [figure.mean for figure in report.arms[0].measures.values()] == [7, 2, 3.5, 1]
+    assert found == [(1, 2, 2, 1 + 4 + 1 + 1 + 1), (2, 2, 1, 2 + 1)]
+    assert [figure.mean for figure in report.arms[0].measures.values()] == [8, 2, 4, 1]
     assert (report.winner, report.days_left, report.days) == (None, None, pytest.approx(90 / 1440))
     shortlist.ramp_experiment(workspace, [10, 90])
     recommender.recommend(ann)  # under the old shares still
     assert counts(shortlist.experiment_report(workspace), "lists") == {"A": 0, "B": 0}
+    assert json.loads(report.page.with_suffix(".json").read_text())["arms"][0]["clicks"] == 2
 
 
 def test_the_callers_own_recommender_can_lose(workspace):
@@ -173,10 +179,13 @@ def test_the_callers_own_recommender_can_lose(workspace):
             impressions += [named | {"item_id": item} for item in shown]
         if number % 10 < (8 if answer else 2):
             clicks.append({"user_id": user, "item_id": shown[1]})
-    recommender.record(clicks)
+    recommender.record([*clicks, {"user_id": "u0", "item_id": "i1", "event_type": "impression"}])  # it names no list
     unfair = shortlist.experiment_report(workspace)
     assert unfair.winner is None and "loses the clicks" in unfair.objections[0]
     recommender.record(impressions)
+    assert shortlist.status(workspace).click_rate == len(clicks) / (
+        len(impressions) + 3 * (300 - len(impressions) // 2) + 1
+    )
     assert "served wins on clicks per list" in run_shortlist(workspace, "experiment", "stop")
     report = json.loads(run_shortlist(workspace, "experiment", "report", "--json"))
     assert (report["winner"], report["is_running"]) == ("served", False)
@@ -189,7 +198,7 @@ def test_the_callers_own_recommender_can_lose(workspace):
 def test_a_placements_name_stays_text_in_the_page(workspace):
     shortlist.start_experiment(configure(workspace, placements={"<script>": {"k": 3}}), "served", "served:<script>")
     report = shortlist.experiment_report(workspace)
-    assert "<script>" not in report.page.read_text() + report._repr_html_() and "No list" in report.cautions[0]
+    assert "<script>" not in report.page.read_text() + report._repr_html_() and "No list counts" in report.cautions[0]
 
 
 @pytest.mark.parametrize(
@@ -221,3 +230,19 @@ def test_only_one_runs_at_a_time(workspace):
     ]
     with pytest.raises(InputError, match="is running"):
         shortlist.start_experiment(workspace, "served", "external")
+
+
+def test_a_stop_whose_report_fails_loses_nothing_and_status_judges_the_arms(a_day_later, tmp_path):
+    home = Workspace(copy(a_day_later, tmp_path / "home"))
+    experiment = start_on_both(home.root, shares=[80, 20])
+    assert shortlist.status(home.root).release == experiment.arms[0].release != home.served().id
+    recommender = shortlist.Recommender.open(home.root)
+    recommender.recommend("u1"), recommender.recommend("u1"), recommender.recommend("u1", timestamp="2011-01-01")
+    home.experiment_reports.touch()
+    with pytest.raises(OSError):
+        shortlist.stop_experiment(home.root)
+    home.experiment_reports.unlink()
+    recommender.record([{"user_id": "u1", "item_id": "too late"}])
+    report = shortlist.experiment_report(home.root)
+    assert not (report.is_running or home.experiment()) and report.days < 1
+    assert (sum(counts(report, "lists").values()), sum(counts(report, "weighted_events").values())) == (3, 0)

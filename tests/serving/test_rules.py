@@ -162,3 +162,10 @@ def test_variety_goes_by_the_column_that_init_names_and_is_refused_without_one(t
     configure(tmp_path, rules={"max_genre_run": 2})
     with pytest.raises(InputError, match=r"`rules.max_genre_run` cannot act"):
         recommender.refresh()
+
+
+def test_an_item_is_never_pinned_on_its_own_page_and_a_batch_takes_exclusions_with_commas(trained):
+    recommender = shortlist.Recommender.open(trained)
+    assert ids(recommender.similar("i1", pin=["i1"])) == ids(recommender.similar("i1"))
+    best = ids(recommender.recommend("u1", 2))
+    assert not set(best) & set(shortlist.batch(trained, [{"user_id": "u1", "exclude": ", ".join(best)}]).item_id)
