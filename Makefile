@@ -20,7 +20,8 @@ demo: train  ## Train on MovieLens 100K, and print one user's top 10
 	"$(BIN)/shortlist" recommend $(DEMO_USER)
 
 test: $(INSTALLED_DEV) lint  ## Lint, then run the tests
-	"$(BIN)/pytest" --numprocesses 2 --dist loadfile
+	@# Two processes share the cores, so an idle thread must sleep rather than spin.
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile
 
 lint: | $(VENV)/bin/ruff  ## ruff on everything, strict mypy on the source
 	"$(BIN)/ruff" check .

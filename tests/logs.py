@@ -8,7 +8,13 @@ import shortlist
 START = pd.Timestamp("2024-01-01", tz="UTC")
 GENRES = ["action", "comedy", "drama", "horror", "music", "western"]
 # Enough for every stage to do real work in a second or two.
-SMALL = {"recipe": "quick", "replay.requests": 1500, "replay.held_out_requests": 300, "ranker.rounds": 30}
+SMALL = {
+    "recipe": "quick",
+    "replay.requests": 700,
+    "replay.held_out_requests": 200,
+    "ranker.rounds": 30,
+    "ranker.bins": 31,
+}
 LEAVE_ONE_OUT, FILE_ORDER = {"split.kind": "leave-one-out"}, {"split.ties": "file"}
 WITH_SEQUENCE_ROUTES = {
     "recall.extra_routes": ["towers", "precedents"],
