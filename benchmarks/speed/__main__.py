@@ -10,7 +10,7 @@ from time import perf_counter
 
 from benchmarks.speed.bench import Bench, train_default
 from benchmarks.speed.conditions import conditions
-from benchmarks.speed.rows import commands, historical, http, offline, redis, requests, unusual, writes
+from benchmarks.speed.rows import commands, decisions, historical, http, offline, redis, requests, unusual, writes
 from benchmarks.speed.table import HEADER, Row
 
 MEASUREMENTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
@@ -31,6 +31,9 @@ MEASUREMENTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "filter": unusual.narrow_filter,
     "explain": unusual.explain,
     "similar": unusual.similar,
+    "cart": unusual.cart,
+    "evaluate": decisions.evaluate,
+    "experiment": decisions.experiment,
     "event": writes.event_to_answer,
     "record": writes.record_file,
     "redis": redis.beside_sqlite,

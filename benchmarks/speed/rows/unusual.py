@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,20 @@ def explain(bench: Bench) -> Iterator[Row]:
 def similar(bench: Bench) -> Iterator[Row]:
     items = list(bench.events[ITEM].sample(bench.scaled(CALLS), replace=True, random_state=SEED))
     yield _beside_ordinary(bench, "`similar`", bench.recommender.similar, items)
+
+
+def cart(bench: Bench) -> Iterator[Row]:
+    """Each user's last four items, with a cap and a boost if the items have a category."""
+    carts = bench.events.groupby(USER).tail(4).groupby(USER)[ITEM].agg(list).to_dict()
+    attributes, rules = bench.recommender.manager.current.catalogue.attributes, dict[str, Any]()
+    for column, values in list((attributes.multi_valued | attributes.categories).items())[:1]:
+        rules = {"max_per": {column: 3}, "boost": {"by": 2, "filters": {column: {"any_of": values[:1]}}}}
+
+    def ask(user: str) -> Answer:
+        return bench.recommender.recommend(user, cart=carts[user], **rules)
+
+    work = "A cart, a cap and a boost" if rules else "A cart"
+    yield _beside_ordinary(bench, work, ask, bench.users[: bench.scaled(CALLS)])
 
 
 def _filters(catalogue: Catalogue) -> Iterator[dict[str, Condition]]:
