@@ -87,6 +87,8 @@ def bootstrap(values: Array, users: Array | None = None, draws: int = 1000) -> I
     group = np.arange(len(values)) if users is None else np.unique(users, return_inverse=True)[1]
     sums, sizes = np.bincount(group, values), np.bincount(group)
     rng = np.random.default_rng(0)
-    picks = (rng.integers(len(sums), size=len(sums)) for _ in range(draws))
-    low, high = np.quantile([sums[pick].sum() / sizes[pick].sum() for pick in picks], [0.025, 0.975])
+    at_once = max(min(100_000 // len(sums), draws), 1)
+    picks = (rng.integers(len(sums), size=(at_once, len(sums))) for _ in range(-(-draws // at_once)))
+    means = np.concatenate([sums[pick].sum(axis=1) / sizes[pick].sum(axis=1) for pick in picks])
+    low, high = np.quantile(means[:draws], [0.025, 0.975])
     return Interval(float(values.mean()), float(low), float(high))

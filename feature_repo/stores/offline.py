@@ -24,13 +24,14 @@ from feast.repo_config import FeastConfigBaseModel
 
 from shortlist.arrays import Array, offsets_of
 from shortlist.feature_repo.entities import lies_in_the_release, stored_name
-from shortlist.io.database import connect
+from shortlist.io.database import connect, for_small_jobs
 from shortlist.release import Release
 
 if TYPE_CHECKING:
     from shortlist.feature_repo.computed import ComputedSource
 
 # One wide integer, because DuckDB keeps a tuple outside the aggregate's rows, where it cannot spill.
+SMALL_JOIN = 100_000  # rows
 LATEST_ROW = f"arg_max(row, time::HUGEINT * {2**40} + precedence::HUGEINT)"
 
 
@@ -131,19 +132,19 @@ class AsofOfflineStore(OfflineStore):
         def run() -> pa.Table:
             result = pa.Table.from_pandas(entity_df, preserve_index=False).replace_schema_metadata()
             times = microseconds(pa.array(pd.to_datetime(entity_df[time_column], utc=True)))
-            with _connect(config) as database:  # opening one takes longer than a small join
-                for view in feature_views:
-                    name, aliases = view.projection.name_to_use(), view.projection.join_key_map
-                    keys = [column.name for column in view.entity_columns]
-                    features = [ref.partition(":")[2] for ref in feature_refs if ref.partition(":")[0] == name]
-                    asked = {f"key{at}": result[aliases.get(key, key)] for at, key in enumerate(keys)}
-                    source = _computed(config, view, asked, times) or Source(config, view.batch_source)
-                    ttl = round(view.ttl.total_seconds() * 1e6) if view.ttl else None
-                    index = source.index([stored_name(view.batch_source, key) for key in keys])
+            for view in feature_views:
+                name, aliases = view.projection.name_to_use(), view.projection.join_key_map
+                keys = [column.name for column in view.entity_columns]
+                features = [ref.partition(":")[2] for ref in feature_refs if ref.partition(":")[0] == name]
+                asked = {f"key{at}": result[aliases.get(key, key)] for at, key in enumerate(keys)}
+                source = _computed(config, view, asked, times) or Source(config, view.batch_source)
+                ttl = round(view.ttl.total_seconds() * 1e6) if view.ttl else None
+                index = source.index([stored_name(view.batch_source, key) for key in keys])
+                with for_small_jobs() if len(index) + len(result) < SMALL_JOIN else _connect(config) as database:
                     rows = _rows_as_of(database, pa.table(asked | {"time": times}), index, ttl)
-                    found = source.take([stored_name(view.batch_source, feature) for feature in features], rows)
-                    for feature, values in zip(features, found.columns, strict=True):
-                        result = result.append_column(f"{name}__{feature}" if full_feature_names else feature, values)
+                found = source.take([stored_name(view.batch_source, feature) for feature in features], rows)
+                for feature, values in zip(features, found.columns, strict=True):
+                    result = result.append_column(f"{name}__{feature}" if full_feature_names else feature, values)
             return result
 
         on_demand = OnDemandFeatureView.get_requested_odfvs(feature_refs, project, registry)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from shortlist.errors import InputError
 from shortlist.io.cells import is_blank
-from shortlist.io.database import parser
+from shortlist.io.database import for_small_jobs
 from shortlist.io.file_batches import FileBatch, path_of
 from shortlist.io.names import find_column, name_key, sql_name, sql_text
 from shortlist.io.query import read_query
@@ -54,7 +54,7 @@ def suggest_query(batch: FileBatch, pattern: str, encoding: str | None, base: Pa
         replaced.append(name)
     name = max(lists, key=lambda name: _likeness_to_items(name, lists[name]), default="")
     if name and _likeness_to_items(name, lists[name]):
-        source += f", unnest({as_json(name)}::JSON[]) AS each_of(entry)"
+        source = f"(SELECT *, unnest({as_json(name)}::JSON[]) AS entry FROM {source})"
         picks |= {"_".join(leaf): _extract("entry", leaf) for leaf in lists[name]} or {"item_id": "entry ->> ''"}
         replaced += [name, "entry"]
     if all(date := [find_column(sample.column_names, part) for part in DATE_PARTS]):
@@ -115,7 +115,7 @@ def _identifier(name: str) -> str:
 
 @cache
 def _keywords() -> set[str]:
-    with parser() as database:
+    with for_small_jobs() as database:
         rows = database.sql(
             "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'"
         ).fetchall()

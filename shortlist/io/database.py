@@ -23,13 +23,13 @@ def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
     )
 
 
-def parser() -> duckdb.DuckDBPyConnection:
-    """For one block of text at a time. A log may have thousands of parts, so they share one database."""
-    return _parsing_database().cursor().execute("SET enable_progress_bar = false")
+def for_small_jobs() -> duckdb.DuckDBPyConnection:
+    """Such as parsing a block of text. Opening a database takes longer than they do, so they share one."""
+    return _shared_database().cursor().execute("SET enable_progress_bar = false")
 
 
 @cache
-def _parsing_database() -> duckdb.DuckDBPyConnection:
+def _shared_database() -> duckdb.DuckDBPyConnection:
     return duckdb.connect(config={**_OFFLINE, "threads": 1, "temp_directory": ""})
 
 

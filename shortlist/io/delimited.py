@@ -20,7 +20,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist.io.database import parser
+from shortlist.io.database import for_small_jobs
 from shortlist.io.file_batches import BLOCK_SIZE, Block, File, FileBatch, check_width, read_blocks
 
 _READ = """
@@ -42,7 +42,7 @@ class FileLayout:
 
 def read_delimited(file: File, encoding: str | None, layout: FileLayout | None = None) -> Iterator[FileBatch]:
     """Without `layout`, it is found from the first lines."""
-    with TemporaryDirectory() as scratch, parser() as database:
+    with TemporaryDirectory() as scratch, for_small_jobs() as database:
         for block in read_blocks(file, encoding, quoted_newlines=True):
             layout = layout or _find_layout(block)
             check_width(file, len(layout.names))

@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.errors import InputError
-from shortlist.io.database import parser
+from shortlist.io.database import for_small_jobs
 from shortlist.io.file_batches import File, FileBatch, check_width, read_blocks
 from shortlist.io.names import as_flag, sql_text
 
 
 def read_json_lines(file: File, encoding: str | None, paths: dict[str, str]) -> Iterator[FileBatch]:
     """`paths` gathers the fields seen so far, so that one that a later block or file lacks is still a column."""
-    with parser() as database:
+    with for_small_jobs() as database:
         for block in read_blocks(file, encoding):
             database.register("block", pa.table({"line": list(block), "text": list(block.values())}))
             objects = database.sql(
