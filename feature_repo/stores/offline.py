@@ -30,8 +30,8 @@ from shortlist.release import Release
 if TYPE_CHECKING:
     from shortlist.feature_repo.computed import ComputedSource
 
-# One wide integer, because DuckDB keeps a tuple outside the aggregate's rows, where it cannot spill.
 SMALL_JOIN = 100_000  # rows
+# One wide integer, because DuckDB keeps a tuple outside the aggregate's rows, where it cannot spill.
 LATEST_ROW = f"arg_max(row, time::HUGEINT * {2**40} + precedence::HUGEINT)"
 
 
