@@ -98,9 +98,9 @@ class NeighbourRoute(Route):
 def decay_in_words(decay: float) -> str:
     """The items that `decayed` lets count, for the meaning of a feature."""
     if decay == 0:
-        return "the items of the user's last step"
-    fading = "however far back" if decay == 1 else f"where each step back counts {decay:g} times as much"
-    return f"the user's latest items, {fading}"
+        return "the user's last item or basket"
+    fading = "all counting alike" if decay == 1 else f"each older one counting {1 - decay:.0%} less"
+    return f"the user's latest items ({fading})"
 
 
 @kernel

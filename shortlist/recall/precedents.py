@@ -28,15 +28,19 @@ HALF_WORTH_GAP = 10 * DAY  # a precedent this far from now counts half
 
 SIGNALS = NamedRows()
 NEXT = SIGNALS.add(
-    "next", "The candidate's share of what others took next after the user's last item, by how alike their way was."
+    "next", "How often others chose the candidate after the user's last item, those with a like history counting more."
 )
-CLOSEST = SIGNALS.add("next_closest", "Like `next`, but nearly all the say goes to those who came the most alike way.")
-AT_ONCE = SIGNALS.add("next_at_once", "Like `next`, but those who took the next item within seconds have most say.")
-SAME_RATING = SIGNALS.add("next_same_rating", "Like `next`, but those who gave the user's last rating have most say.")
-SAME_PERIOD = SIGNALS.add("next_same_period", "Like `next`, but those whose events lie nearest to now have most say.")
+CLOSEST = SIGNALS.add("next_closest", "How often those with the most similar history chose the candidate next.")
+AT_ONCE = SIGNALS.add("next_at_once", "How often others chose the candidate within seconds of the user's last item.")
+SAME_RATING = SIGNALS.add(
+    "next_same_rating", "How often those who rated the user's last item alike chose the candidate next."
+)
+SAME_PERIOD = SIGNALS.add(
+    "next_same_period", "How often others have lately chosen the candidate after the user's last item."
+)
 SOON = SIGNALS.add("soon", "The candidate's share of what others took within a few steps of the user's latest items.")
 VOTE_KINDS = len(SIGNALS.names)  # the signals so far are also the columns of a poll
-SUPPORT = SIGNALS.add("support", "The log of the weight of the closest precedents, which says how far to trust them.")
+SUPPORT = SIGNALS.add("support", "How closely other users' histories match this user's latest items.")
 
 
 class Trails(NamedTuple):
@@ -55,6 +59,7 @@ class Trails(NamedTuple):
 class Precedents(Route):
     name = "precedents"
     description = "What others took next after a similar run of items"
+    why = "Chosen next by others after a similar run of items"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
     defaults: ClassVar[Options] = {"per_item": 2000}  # the latest are kept
 

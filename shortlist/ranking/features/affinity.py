@@ -25,7 +25,7 @@ STRONGEST_GENRE = FEATURES.add(
 )
 TERMS_BY_DECAY = tuple(
     FEATURES.add(
-        f"terms_decay_{decay:g}", f"The mean cosine of the candidate's attributes to those of {decay_in_words(decay)}."
+        f"terms_decay_{decay:g}", f"How alike the candidate's attributes are to those of {decay_in_words(decay)}."
     )
     for decay in DECAYS
 )

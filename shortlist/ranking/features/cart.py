@@ -21,11 +21,9 @@ SIZE = FEATURES.add("size", "How many items the cart has.")
 HAD = FEATURES.add("share_had", "The share of the cart's items that the user has had before.")
 OWN_BASKETS = FEATURES.add("own_baskets", "How often the user has had the candidate together with the cart's items.")
 POPULARITY = FEATURES.add("popularity", "The candidate's log popularity minus the mean of the cart's.")
-CLOSEST_WORDS = FEATURES.add(
-    "closest_words", "The cosine of the candidate's words to those of the closest item of the cart."
-)
-WORDS = FEATURES.add("words", "The mean cosine of the candidate's words to the cart's.")
-TERMS = FEATURES.add("attributes", "The mean cosine of the candidate's attributes to the cart's.")
+CLOSEST_WORDS = FEATURES.add("closest_words", "How like the closest item of the cart the candidate is in its words.")
+WORDS = FEATURES.add("words", "How like the cart's items the candidate is in its words.")
+TERMS = FEATURES.add("attributes", "How like the cart's items the candidate is in its attributes.")
 
 
 class CartFeatures(DeclaredGroup):

@@ -20,9 +20,7 @@ LEADERS = 100
 STRENGTHS = (1 / (10 + np.arange(LEADERS))).astype(np.float32)
 
 FEATURES = NamedRows("content.")
-WORDS = FEATURES.add(
-    "words_of_recalled", f"The mean cosine of the candidate's words to those of recall's first {LEADERS}."
-)
+WORDS = FEATURES.add("words_of_recalled", f"How like the first {LEADERS} candidates this one is in its words.")
 
 
 class ContentFeatures(DeclaredGroup):

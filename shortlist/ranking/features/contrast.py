@@ -20,6 +20,7 @@ from shortlist.recall.route import Route
 DECAYS = np.array([0, 0.7, 0.95])
 SPREAD_DECAY = 0.7  # the one of them at which a difference is also given in standard deviations
 COMPARED_STATS = (LOG_POPULARITY, MEAN_RATING, MEAN_DAY)
+STATS_IN_WORDS = ("popularity", "mean rating", "typical date of being chosen")
 NEARBY_EVENTS = 3
 
 
@@ -30,13 +31,13 @@ class ContrastFeatures(DeclaredGroup):
         super().__init__(schema, routes)
         self.features = NamedRows("contrast.")
         add = self.features.add
-        quantities = {STATS[stat]: STATS[stat].replace("_", " ") for stat in COMPARED_STATS}
+        quantities = {STATS[stat]: words for stat, words in zip(COMPARED_STATS, STATS_IN_WORDS, strict=True)}
         quantities |= {f"item_{column}": f"`{column}`" for column in schema.items.ranked_numbers}
         self._differences = np.empty((len(quantities), len(DECAYS)), np.int64)
         self._in_spreads = np.empty(len(quantities), np.int64)
         for quantity, (name, words) in enumerate(quantities.items()):
             self._differences[quantity] = [
-                add(f"{name}_decay_{decay:g}", f"The candidate's {words} minus the mean of {decay_in_words(decay)}.")
+                add(f"{name}_decay_{decay:g}", f"The candidate's {words}, minus that of {decay_in_words(decay)}.")
                 for decay in DECAYS
             ]
             self._in_spreads[quantity] = add(

@@ -12,6 +12,8 @@ from shortlist.ranking.group import DeclaredGroup
 from shortlist.recall.fusion import Candidates
 from shortlist.recall.route import Route
 
+RELATIVE = "compared with the other candidates"  # as a z-score
+
 
 class RouteFeatures(DeclaredGroup):
     name = "routes"
@@ -22,16 +24,15 @@ class RouteFeatures(DeclaredGroup):
         self._signals_by_route = [(route, features.add_block(_signals_of(route))) for route in routes if route.signals]
         self._signals = slice(len(features.names))
         self._z_scores = features.add_block(
-            (f"{signal}_z", f"`{signal}` as a z-score among the recalled candidates.")
+            (f"{signal}_z", f"{features.meanings.get(signal, f'`{signal}`').removesuffix('.')}, {RELATIVE}.")
             for signal in features.names[self._signals]
         )
-        self._ranks = features.add_block(
-            (f"{route.name}.rank", f"The candidate's place from 0 in the list of `{route.name}`, or else past its end.")
-            for route in routes
+        self._ranks = features.add_block((f"{route.name}.rank", _meaning_of_rank(route)) for route in routes)
+        self._fusion_score = features.add(
+            "fusion.score", "How strongly all the recall routes together back the candidate."
         )
-        self._fusion_score = features.add("fusion.score", "The sum of the routes' weighted votes for the candidate.")
         self._fusion_rank = features.add(
-            "fusion.rank", "The candidate's place from 0 among the recalled ones, or else past their end."
+            "fusion.rank", "The candidate's place once the lists of all the recall routes are merged."
         )
 
     def fill(self, query: Query, candidates: Candidates, out: Floats) -> None:
@@ -41,6 +42,11 @@ class RouteFeatures(DeclaredGroup):
         out[self._ranks] = candidates.ranks
         out[self._fusion_score] = candidates.fused
         out[self._fusion_rank] = np.minimum(np.arange(len(candidates.items)), candidates.recalled)
+
+
+def _meaning_of_rank(route: Route) -> str:
+    finds = f" ({text[0].lower()}{text[1:]})" if (text := getattr(route, "description", "")) else ""
+    return f"The candidate's place in the list of the route `{route.name}`{finds}."
 
 
 def _signals_of(route: Route) -> list[tuple[str, str]]:

@@ -23,14 +23,14 @@ from shortlist.ranking.group import DeclaredGroup
 from shortlist.recall.fusion import Candidates
 
 # The columns of `Catalogue.heat`, and what each counts.
-COUNTS = {
-    "hour": "positives with a half-life of an hour",
-    "six_hours": "positives with a half-life of six hours",
-    "day": "positives with a half-life of a day",
-    "week": "positives with a half-life of a week",
-    "month": "positives with a half-life of a month",
-    "year": "positives with a half-life of a year",
-    "all_time": "positives at the last fit",
+COUNTS = {  # each fades with a half-life of that span
+    "hour": "in the last hour or so",
+    "six_hours": "in the last six hours or so",
+    "day": "in the last day or so",
+    "week": "in the last week or so",
+    "month": "in the last month or so",
+    "year": "in the last year or so",
+    "all_time": "over the whole training log",
 }
 COLUMNS = list(COUNTS)
 SIX_HOURS, WEEK, MONTH = map(COLUMNS.index, ("six_hours", "week", "month"))
@@ -41,17 +41,22 @@ PRIOR_RATINGS = 3
 
 FEATURES = NamedRows("trend.")
 HEAT = tuple(
-    FEATURES.add(f"heat_{column}", f"The candidate's {counted}, as log2 of their ratio to the hottest candidate's.")
+    FEATURES.add(f"heat_{column}", f"How popular the candidate was {counted}, beside the most popular candidate.")
     for column, counted in COUNTS.items()
 )
 MOMENTUM = tuple(
-    FEATURES.add(f"momentum_{column}", f"How fast the candidate rises: `heat_{column}` minus `heat_{COLUMNS[slower]}`.")
+    FEATURES.add(
+        f"momentum_{column}",
+        f"How much more popular the candidate was {COUNTS[column]} than {COUNTS[COLUMNS[slower]]}.",
+    )
     for column, slower in zip(COLUMNS[:ALL_TIME], SLOWER, strict=True)
 )
-LOG_COUNT_SIX_HOURS = FEATURES.add("log_count_six_hours", f"Log2 of the candidate's {COUNTS['six_hours']}.")
-LOG_COUNT_WEEK = FEATURES.add("log_count_week", f"Log2 of the candidate's {COUNTS['week']}.")
-FITTED_EVENTS = FEATURES.add("fitted_events", f"The candidate's positives at the last fit, up to {AMPLE_EVENTS}.")
-FITTED_RATING = FEATURES.add("mean_rating", "The candidate's mean rating at the last fit.")
+LOG_COUNT_SIX_HOURS = FEATURES.add("log_count_six_hours", f"How often the candidate was chosen {COUNTS['six_hours']}.")
+LOG_COUNT_WEEK = FEATURES.add("log_count_week", f"How often the candidate was chosen {COUNTS['week']}.")
+FITTED_EVENTS = FEATURES.add(
+    "fitted_events", f"How often the candidate was chosen in the training log, up to {AMPLE_EVENTS}."
+)
+FITTED_RATING = FEATURES.add("mean_rating", "The candidate's mean rating in the training log.")
 RATING_LATELY = FEATURES.add(
     "rating_lately", "How far the candidate's recent ratings lie above its mean, shrunk to 0 where they are few."
 )
@@ -61,9 +66,11 @@ ARRIVAL_AFTER_LAST_VISIT = FEATURES.add(
     "arrival_after_last_visit", "Hours from the user's last event to the candidate's first."
 )
 PAST_ITS_PRIME = FEATURES.add(
-    "past_its_prime", "Days since the mean day of the candidate's positives, over one more than their spread in days."
+    "past_its_prime", "How long ago the candidate was most in demand, beside how long that demand lasted."
 )
-WEEK_AGAINST_MONTH = FEATURES.add("week_against_month", "How fast the candidate rises: `heat_week` minus `heat_month`.")
+WEEK_AGAINST_MONTH = FEATURES.add(
+    "week_against_month", f"How much more popular the candidate was {COUNTS['week']} than {COUNTS['month']}."
+)
 
 
 class TrendFeatures(DeclaredGroup):
