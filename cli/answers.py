@@ -135,6 +135,7 @@ def _print(answer: "Answer", as_json: bool) -> None:
     extras: dict[str, list[str | None]] = {
         "probability": [None if entry.probability is None else f"{entry.probability:.1%}" for entry in answer],
         "title": [entry.title for entry in answer],
+        "reason": [why.reason if why else None for why in reasons],
         "routes": [", ".join(why.routes) if why else None for why in reasons],
         "rules": [", ".join(why.rules) if why else None for why in reasons],
         "because of": [", ".join(why.because_of) if why else None for why in reasons],
@@ -143,6 +144,9 @@ def _print(answer: "Answer", as_json: bool) -> None:
         if any(cells):
             header, rows = [*header, name], [[*row, cell] for row, cell in zip(rows, cells, strict=True)]
     print_table(header, rows, numbers=[0, 2])
+    for removal in answer.trace.removed if answer.trace else ():
+        if removal.rule in ("hidden", "blocklist"):
+            typer.echo(f"Item {removal.item_id!r} would have stood near the top, but for the rule `{removal.rule}`.")
     if answer.source in NOTES:
         typer.echo(NOTES[answer.source])
     if answer.arm:

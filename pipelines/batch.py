@@ -46,7 +46,8 @@ class Batch:
         """`asked` is a file or a table of ids, or None for all. `extras` are further columns: "source" and "title"."""
         self._home = Workspace(workspace)
         config, self._release = load_config(self._home.root), self._home.require_served()
-        if personal := [name for name in ("user_id", "visitor_id", "item_id", "history", "explain") if name in fields]:
+        of_one_call = ("user_id", "visitor_id", "item_id", "history", "explain", "release")
+        if personal := [name for name in of_one_call if name in fields]:
             raise InputError(f"`{personal[0]}` cannot act in a batch. Leave it out.")
         if self._home.experiment():
             say(f"A batch takes no part in the running experiment. All its lists come from {self._release.id}.")

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
+from shortlist.config.model import Order
+
 Source = Literal["history", "profile", "popular", "fallback", "similar", "cart", "external"]
 
 
@@ -14,11 +16,14 @@ def new_request_id() -> str:
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
+    reason: str  # one plain sentence, such as "Popular this week"
+    reason_routes: list[str]  # the one or two routes that the sentence speaks of
+    because_of: list[str]  # the items of the user or the cart that led those routes to it
     routes: dict[str, int]  # the item's rank in each route that nominated it, from 1
     recall_rank: int | None
     ranker_rank: int
-    because_of: list[str]  # the user's own items that speak for it
     contributions: dict[str, float]  # the features that moved its log-odds most
+    meanings: dict[str, str]  # of those features
     rules: list[str]  # what moved it after that: "pinned", "new item", "explored", or "boosted by 2"
 
 
@@ -37,6 +42,16 @@ class Mention:
 
 
 @dataclass(frozen=True, slots=True)
+class PastEvent:
+    item_id: str
+    title: str | None
+    timestamp: str | None  # ISO 8601; None for a visitor's
+    positive: bool  # or else it only makes the item seen, as a return does
+    event_type: str | None  # as far as the event's weight tells it: "purchase", or "cart or like"
+    rating: float | None
+
+
+@dataclass(frozen=True, slots=True)
 class Removal:
     item_id: str
     title: str | None
@@ -49,10 +64,14 @@ class Removal:
 class Trace:
     """How the funnel came to a list."""
 
-    history: list[Mention]  # the latest events, newest first
+    history: list[PastEvent]  # the latest events, newest first
     routes: dict[str, list[Mention]]  # the first of each route's nominations
     candidates: int
     removed: list[Removal]
+    events: int  # in the whole history
+    cart: list[Mention]  # its known items
+    order: Order | Literal["similarity"]  # what ordered the candidates
+    descriptions: dict[str, str]  # what each route finds
 
 
 class Answer(list[Recommendation]):
@@ -99,3 +118,19 @@ class SampledUser:
     user_id: str
     events: int
     attributes: dict[str, str | float | list[str] | None]
+
+
+@dataclass(frozen=True, slots=True)
+class ContextField:
+    name: str
+    kind: str
+    values: list[str]  # the commonest, of a category
+    per_item: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ListedRelease:
+    id: str
+    served: bool
+    order: Order  # what orders its candidates
+    context: list[ContextField]  # the fields that a request's `context` may have

@@ -26,10 +26,12 @@ from shortlist.rules.slots import Slot
 from shortlist.rules.variety import Variety
 from shortlist.serving.answers import Answer, Recommendation, Source
 from shortlist.serving.custom_views import CustomViews
-from shortlist.serving.explain import add_explanations, trace
+from shortlist.serving.explain import add_explanations
 from shortlist.serving.health import StoreHealth
+from shortlist.serving.history import ReadableHistory
 from shortlist.serving.promotion import checked_funnel
 from shortlist.serving.request_rules import RequestRules
+from shortlist.serving.trace import trace
 from shortlist.similar import SimilarFunnel
 from shortlist.workspace import WRITE_LOCK, Workspace
 
@@ -57,6 +59,11 @@ class LoadedRelease:
     @property
     def catalogue(self) -> Catalogue:
         return self.reader.catalogue
+
+    @property
+    def funnels(self) -> list[Funnel]:
+        """Those that have a ranker of their own."""
+        return [self.funnel, self._for_carts] if self._for_carts else [self.funnel]
 
     def set_rules(self, settings: Config) -> None:
         rules = RequestRules(self.funnel.model, settings)
@@ -90,8 +97,10 @@ class LoadedRelease:
                 answer.chances = [slot.chance for slot in slots]
             if not request.explain:
                 return answer
-            answer.trace = trace(funnel, query, self.rules.blocklist, rules.variety, listed)
-        add_explanations(answer, funnel, query, slots, self.reader.lock)
+            history = self._history(query)
+            barred = {"blocklist": self.rules.blocklist, "hidden": self.reader.newly_hidden()}
+            answer.trace = trace(funnel, query, barred, rules.variety, listed, history)
+        add_explanations(answer, funnel, query, slots, history, self.reader.lock)
         return answer
 
     def answer_all(self, requests: Sequence[Request]) -> list[tuple[Source, list[Slot]]]:
@@ -178,6 +187,9 @@ class LoadedRelease:
     def _clock(self) -> Clock | None:
         return self.reader.checkpoint.clock if self.reader.checkpoint else None
 
+    def _history(self, query: Query) -> ReadableHistory:
+        return ReadableHistory(query, self.config.events, self._clock)
+
     def _real_time(self, request: Request) -> int:
         return real_time_of(request, self.catalogue, self._clock)
 
@@ -208,7 +220,8 @@ class LoadedRelease:
             codes, ids = codes[order], [ids[at] for at in order.tolist()]
             answer = self._answer(codes, scores[order].tolist(), source, ids, probabilities)
         if request.explain and found:
-            add_explanations(answer, funnel, query, [Slot(item, 0) for item in codes.tolist()], self.reader.lock)
+            slots = [Slot(item, 0) for item in codes.tolist()]
+            add_explanations(answer, funnel, query, slots, self._history(query), self.reader.lock)
         return answer
 
     def _of_item(self, request: SimilarRequest, may_lag: bool = False) -> Query:

@@ -21,9 +21,10 @@ from shortlist.io.ids import id_text
 from shortlist.request import Boost, Request, ScoreRequest, Seen, SimilarRequest
 from shortlist.rules.filters import Condition
 from shortlist.serving import browse, writes
-from shortlist.serving.answers import Answer, Listing, SampledUser
+from shortlist.serving.answers import Answer, ListedRelease, Listing, SampledUser
 from shortlist.serving.loaded_release import LoadedRelease, Result
 from shortlist.serving.manager import ReleaseManager
+from shortlist.serving.other_releases import OtherReleases
 from shortlist.workspace import Workspace
 
 Id = str | int | float
@@ -39,7 +40,7 @@ class Recommender:
     def __init__(self, manager: ReleaseManager, write_patience: float = 60) -> None:
         """Programs call `open`. `write_patience` is how many seconds a write waits for another process's."""
         self.manager, self._patience = manager, write_patience
-        self._served = manager.served_lists
+        self._served, self.others = manager.served_lists, OtherReleases(manager)
 
     @classmethod
     def open(cls, workspace: str | Path = ".", release: str | None = None) -> "Recommender":
@@ -67,6 +68,7 @@ class Recommender:
 
     def refresh(self) -> bool:
         """Takes up edited rules, an experiment, and a newly promoted release. Returns whether the release changed."""
+        self.others.let_go()
         return self.manager.refresh()
 
     def warm_up(self) -> None:
@@ -93,6 +95,7 @@ class Recommender:
         pin: Pins | None = None,
         new_items: int | None = None,
         placement: str | None = None,
+        release: str | None = None,
         explain: bool | None = None,
     ) -> Answer:
         """The best items for a user or a visitor.
@@ -114,12 +117,13 @@ class Recommender:
             pin: Items for the first positions, or a position from 1 for each, as in `{"50": 3}`.
             new_items: How many of the first `k` slots go to new items.
             placement: The name of some defaults for all of these, under `[placements]` in shortlist.toml.
+            release: The id of a release to ask in place of the served one, outside any experiment and log.
             explain: Whether to add each item's reasons, and a trace of the funnel.
         """
         rules = {"exclude": exclude, "filters": filters, "max_per": max_per, "boost": boost, "pin": pin}
         kind = {"cart": cart, "seen": seen, "new_items": new_items, "placement": placement, "context": context}
         someone = {"user_id": user_id, "history": history, "visitor_id": visitor_id, "timestamp": timestamp}
-        return self.answer(Request.of(k=k, offset=offset, explain=explain, **someone, **rules, **kind))
+        return self.answer(Request.of(k=k, offset=offset, release=release, explain=explain, **someone, **rules, **kind))
 
     def score(
         self,
@@ -132,6 +136,7 @@ class Recommender:
         context: Mapping[str, Any] | None = None,
         cart: Sequence[Id] | None = None,
         placement: str | None = None,
+        release: str | None = None,
         explain: bool | None = None,
     ) -> Answer:
         """Ranks the caller's own candidates, seen and unknown ones too. Only hidden and blocked items are left out.
@@ -145,11 +150,12 @@ class Recommender:
             context: Any of the fields of `events.context` that describe the whole request.
             cart: Ranks them by how well they go with these items.
             placement: The name of some defaults, under `[placements]` in shortlist.toml.
+            release: The id of a release to ask in place of the served one, outside any experiment and log.
             explain: Whether to add each item's reasons.
         """
         someone = {"user_id": user_id, "history": history, "visitor_id": visitor_id, "timestamp": timestamp}
         kind = {"cart": cart, "placement": placement, "context": context}
-        return self.answer(ScoreRequest.of(items=items, explain=explain, **someone, **kind))
+        return self.answer(ScoreRequest.of(items=items, release=release, explain=explain, **someone, **kind))
 
     def similar(
         self,
@@ -163,6 +169,7 @@ class Recommender:
         boost: Boosts | None = None,
         pin: Pins | None = None,
         placement: str | None = None,
+        release: str | None = None,
         explain: bool | None = None,
     ) -> Answer:
         """Substitutes for one item. For what goes with it, give it to `recommend` as the cart.
@@ -177,11 +184,14 @@ class Recommender:
             boost: One or more of `{"by": 2, "filters": {...}}` and `{"by": 2, "number": "margin"}`.
             pin: Items for the first positions, or a position from 1 for each, as in `{"50": 3}`.
             placement: The name of some defaults for all of these, under `[placements]` in shortlist.toml.
+            release: The id of a release to ask in place of the served one, outside any experiment and log.
             explain: Whether to add each item's reasons, and a trace of the funnel.
         """
         rules = {"exclude": exclude, "filters": filters, "max_per": max_per, "boost": boost, "pin": pin}
         return self.answer(
-            SimilarRequest.of(item_id=item_id, k=k, offset=offset, placement=placement, explain=explain, **rules)
+            SimilarRequest.of(
+                item_id=item_id, k=k, offset=offset, placement=placement, release=release, explain=explain, **rules
+            )
         )
 
     def answer(self, request: Request, laps: Laps | None = None) -> Answer:
@@ -191,6 +201,9 @@ class Recommender:
             request: Of any kind.
             laps: If given, it gains the seconds that each stage took.
         """
+        if request.release is not None:
+            named = self.others.get(request.release)
+            return named.answer(named.complete(request), laps)
         loaded, request, experiment, arm = self.manager.assign(request)
         is_external = arm and not arm.release
         answer = Answer([], loaded.release.id, "external") if is_external else loaded.answer(request, laps)
@@ -215,6 +228,14 @@ class Recommender:
             limit: The most users to return.
         """
         return browse.sample_users(self.manager.current.reader.retrieval, browse.checked_limit(limit))
+
+    def releases(self) -> list[ListedRelease]:
+        """The releases that a request can name, newest first."""
+        return browse.list_releases(self.manager.current)
+
+    def placements(self) -> dict[str, dict[str, Any]]:
+        """The placements that a request can name, each with its defaults."""
+        return {name: dict(fields) for name, fields in self.manager.settings.placements.items()}
 
     def record(self, events: Any) -> Receipt:
         """Records all of the events or none. They move the very next answer.

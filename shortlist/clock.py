@@ -54,6 +54,14 @@ class Clock(BaseModel):
             readings -= inside - (inside / (end - start) * HOUR).astype(np.int64)
         return readings
 
+    def real_times(self, readings: Times) -> Times:
+        """The inverse of `reading`."""
+        times = readings.copy()
+        for start, end in self.silences:
+            inside = (times - start).clip(0, HOUR)
+            times += (inside / HOUR * (end - start)).astype(np.int64) - inside
+        return times
+
     @property
     def settled(self) -> int:
         """The time of the newest event that is no stray."""

@@ -10,7 +10,7 @@ from shortlist.request import Request
 
 AnyRequest = TypeVar("AnyRequest", bound=Request)
 
-OF_ONE_CALL = ("user_id", "visitor_id", "history", "timestamp", "placement")
+OF_ONE_CALL = ("user_id", "visitor_id", "history", "timestamp", "placement", "release")
 MERGED = ("filters", "max_per", "context")  # by attribute, so that a page's own filter does not undo "in stock"
 
 

@@ -123,7 +123,6 @@ Pins = Annotated[
 
 def _describe_body(schema: dict[str, Any], kind: type["Request"]) -> None:
     schema["properties"] = {name: field for name, field in schema["properties"].items() if name not in kind.unused}
-    schema["examples"] = [kind.example]
 
 
 class Request(BaseModel):
@@ -131,7 +130,6 @@ class Request(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, json_schema_extra=_describe_body)
     unused: ClassVar[frozenset[str]] = frozenset()  # the fields that mean nothing to this kind of request
-    example: ClassVar[dict[str, Any]] = {"user_id": "42", "k": 10}
 
     user_id: Id | None = None
     history: list[Id] | None = Field(
@@ -172,6 +170,12 @@ class Request(BaseModel):
     )
     placement: str | None = Field(
         default=None, max_length=MAX_CONTEXT_LENGTH, description="Names defaults for these fields in shortlist.toml."
+    )
+    release: str | None = Field(
+        default=None,
+        max_length=MAX_CONTEXT_LENGTH,
+        description="The id of a release to ask in place of the served one. The list is not logged, and takes no part "
+        "in an experiment.",
     )
     explain: bool = Field(default=False, description=f"Adds the reasons, for at most {MAX_EXPLAINED} items.")
 
@@ -218,7 +222,6 @@ class ScoreRequest(Request):
     """The caller's own candidates, ranked for a user or a visitor."""
 
     unused = frozenset({"k", "offset", "exclude", "filters", "seen", "max_per", "boost", "pin", "new_items"})
-    example: ClassVar[dict[str, Any]] = {"user_id": "42", "items": ["50", "181"]}
 
     items: list[Candidate] = Field(
         max_length=MAX_CANDIDATES,
@@ -253,7 +256,6 @@ class SimilarRequest(Request):
     """The items most like one item."""
 
     unused = frozenset({"user_id", "visitor_id", "history", "timestamp", "context", "cart", "seen", "new_items"})
-    example: ClassVar[dict[str, Any]] = {"item_id": "50", "k": 10}
 
     item_id: Id
 

@@ -14,7 +14,10 @@ from shortlist.feature_repo.journal import Journal
 from shortlist.pipelines.report.page import render
 from shortlist.serving.http.access import Access
 from shortlist.serving.http.app import create_app
+from shortlist.serving.promotion import promote
 from shortlist.workspace import Workspace
+from tests.serving.releases import twin_ordered_by
+from tests.serving.support import RedisServer, configure
 
 MARKUP = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
 UNBROKEN = "Donaudampfschifffahrtsgesellschaft" * 4
@@ -68,7 +71,7 @@ def shop(trained, tmp_path_factory):
     first, second = (entry.item_id for entry in recommender.recommend("u0", 2))
     recommender.update_items([{"item_id": item, "title": f"{MARKUP} {UNBROKEN}"} for item in ("i6", first)])
     recommender.hide(second)
-    return folder
+    return configure(folder, placements={"email": {"k": 4}})
 
 
 @pytest.fixture(scope="module")
@@ -101,13 +104,24 @@ def test_the_page_shows_each_stage_of_a_users_list(page, address, shop):
     show_user(page, address, "u0")
     answer = Recommender.open(shop).recommend("u0", explain=True)
     expect(page.locator("#list .item")).to_have_text([entry.title for entry in answer])
-    expect(page.locator("#history li")).to_have_text([entry.title for entry in answer.trace.history])
+    expect(page.locator("#list summary")).to_have_text([entry.explanation.reason for entry in answer])
+    expect(page.locator("#history .name")).to_have_text([entry.title for entry in answer.trace.history])
+    last = answer.trace.history[0]
+    expect(page.locator("#history .facts").first).to_have_text(
+        f"{last.timestamp[:16].replace('T', ' ')} UTC · rated {last.rating:g}"
+    )
+    expect(page.locator("#history-note")).to_contain_text(f"{answer.trace.events} events")
+    for route, panel in zip(answer.trace.routes, page.locator("#routes details").all(), strict=True):
+        found = sum(route in entry.explanation.routes for entry in answer)
+        expect(panel).to_contain_text(f"{answer.trace.descriptions[route]} {route}found {found} of the 10")
+        expect(panel.locator(".listed")).to_have_count(found)
     expect(page.locator("#routes summary")).to_contain_text(list(answer.trace.routes))
     expect(page.locator("#removed summary", has_text="Hidden")).to_have_text("Hidden 1")
     why = answer[0].explanation
     reasons = page.locator("#list .reasons").first
     expect(reasons).to_contain_text(f"Recall put it at {why.recall_rank}, the ranker at {why.ranker_rank}")
     expect(reasons.locator(".push")).to_contain_text(list(why.contributions))
+    expect(reasons.locator(".push")).to_contain_text([text.replace("`", "")[:-1] for text in why.meanings.values()])
 
 
 def test_a_visit_by_keyboard_alone_writes_nothing_and_stays_on_this_server(page, address, shop):
@@ -122,8 +136,11 @@ def test_a_visit_by_keyboard_alone_writes_nothing_and_stays_on_this_server(page,
 
     tab_to(page, "#search")
     page.keyboard.type("of item 101")
-    expect(page.locator("#found li")).to_have_text(["Title of item 101"])
-    page.keyboard.press("Tab")
+    expect(page.locator("#found .item")).to_have_text(["Title of item 101"])
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#found .item")).to_be_focused()
+    page.keyboard.press("ArrowUp")
+    expect(page.locator("#search")).to_be_focused()
     page.keyboard.press("Enter")
     expected = Recommender.open(shop).recommend(history=["i101"])
     expect(page.locator("#list .item")).to_have_text([entry.title for entry in expected])
@@ -140,6 +157,72 @@ def test_a_visit_by_keyboard_alone_writes_nothing_and_stays_on_this_server(page,
     assert all(url.startswith(address) for url in asked)
 
 
+def test_a_link_a_reload_and_back_keep_the_visit_the_cart_and_the_placement(page, address, shop):
+    recommender, titles = Recommender.open(shop), page.locator("#list .item")
+    (hidden,) = (one for one in recommender.recommend("u0", explain=True).trace.removed if one.rule == "hidden")
+    page.goto(f"{address}#item={hidden.item_id}")
+    expect(page.locator("#history .name")).to_have_text([hidden.title])
+    page.get_by_role("searchbox").fill("of item 101")
+    page.locator("#found").get_by_role("button", name="Add Title of item 101 to the cart").click()
+    page.get_by_label("Placement").select_option("email")
+    expected = recommender.recommend(history=[hidden.item_id], cart=["i101"], placement="email")
+    expect(titles).to_have_text([entry.title for entry in expected])
+    page.reload()
+    expect(titles).to_have_text([entry.title for entry in expected])
+    expect(page.locator("#cart li")).to_contain_text(["Title of item 101"])
+    page.go_back()
+    expect(titles).to_have_count(10)
+    expect(page.get_by_label("Placement")).to_have_value("")
+
+    page.goto(f"{address}#user=u3&context.device=phone")
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("`context.device`: this release has no such field")
+    page.get_by_label("Context: device").fill("")
+    page.keyboard.press("Enter")
+    expect(titles).to_have_text([entry.title for entry in recommender.recommend("u3")])
+
+
+def test_a_release_without_its_ranker_is_compared_and_then_promoted_while_the_page_is_open(page, workspace):
+    twin, served = twin_ordered_by(workspace, "recall"), Recommender.open(workspace)
+    expected = [entry.title for entry in served.recommend("u0", release=twin.id)]
+    with serving(workspace, Access()) as url:
+        page.goto(f"{url}#user=u0")
+        expect(page.locator("#list-note")).to_contain_text("ordered by the ranker")
+        page.get_by_label("Compare with release").select_option(twin.id)
+        expect(page.locator("#other-list .item")).to_have_text(expected)
+        expect(page.locator("#list .item")).to_have_text([entry.title for entry in served.recommend("u0")])
+        page.set_viewport_size(PHONE)
+        assert fits_its_window(page)
+        page.go_back()
+        expect(page.locator("#other")).to_be_hidden()
+
+        promote(Workspace(workspace), twin, force=True)
+        expect(page.locator("#news")).to_contain_text(f"Release {twin.id} is now served")
+        expect(page.locator("#list .item")).to_have_text(expected)
+        expect(page.locator("#compare option")).to_have_text(["None", served.release])
+        expect(page.locator("#list-note")).to_contain_text("in the order in which recall found them")
+        expect(page.locator("main")).not_to_contain_text("ranker")
+
+
+def test_the_page_tells_of_a_redis_outage_and_recovers_by_itself(page, workspace, tmp_path):
+    redis = RedisServer(tmp_path)
+    try:
+        with serving(configure(workspace, store={"redis_url": redis.url}), Access()) as url:
+            page.goto(f"{url}#user=u0")
+            expect(page.locator("#list summary")).to_have_count(10)
+            titles = page.locator("#list .item").all_text_contents()
+            redis.stop()
+            page.reload()
+            expect(page.locator("#list-note")).to_contain_text("The online store is down")
+            expect(page.locator("#list > li")).to_have_count(10)
+            expect(page.locator("#history-note")).to_have_text("Not available.")
+            expect(page.get_by_role("heading", name="Removed by the rules")).to_be_hidden()
+            redis.start()
+            expect(page.locator("#list .item")).to_have_text(titles)
+    finally:
+        redis.stop()
+
+
 def test_titles_stay_text_and_fit_a_phone(page, address):
     page.set_viewport_size(PHONE)
     show_user(page, address, "u0")
@@ -154,9 +237,16 @@ def test_titles_stay_text_and_fit_a_phone(page, address):
 def test_the_page_says_when_a_user_is_unknown_or_the_server_is_gone(page, address):
     show_user(page, address, "nobody")
     expect(page.locator("#history-note")).to_have_text("No event of this user is known.")
+    page.set_viewport_size(PHONE)
     page.route("**/recommend", lambda route: route.abort())
     page.get_by_role("button", name="Someone else").click()
     expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
+    page.get_by_role("searchbox").fill("of item 1")
+    expect(page.locator("#found li")).to_have_count(8)
+    page.locator("#hint").scroll_into_view_if_needed()
+    expect(page.get_by_role("alert")).to_be_in_viewport()
+    expect(page.locator("#list-heading")).to_contain_text("No list for user")
+    expect(page.locator("#list > li")).to_have_count(0)
 
 
 def test_the_page_asks_for_the_read_key(page, shop):

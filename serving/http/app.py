@@ -5,11 +5,13 @@ from pathlib import Path
 
 from fastapi import FastAPI
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 
 from shortlist.serving.http.access import Access
 from shortlist.serving.http.middleware import Middleware
+from shortlist.serving.http.openapi import document
 from shortlist.serving.http.reads import probe_routes, read_routes
 from shortlist.serving.http.replies import FAILURES, refusal
 from shortlist.serving.http.service import Service
@@ -44,6 +46,13 @@ def app_for(service: Service) -> FastAPI:
         lifespan=service.lifespan,
         exception_handlers=dict.fromkeys(FAILURES, refusal),
     )
+
+    def described() -> JSONResponse:
+        """It needs no key, so where there are keys it holds no data."""
+        return JSONResponse(document(app.openapi(), None if service.access.has_keys else service.recommender))
+
+    # Ahead of FastAPI's own route, which runs on the event loop and so must not read the store.
+    app.routes.insert(0, APIRoute("/openapi.json", described, include_in_schema=False))
     app.add_api_route("/docs", _docs, include_in_schema=False)
     app.state.service = service
     app.add_middleware(Middleware, service=service)

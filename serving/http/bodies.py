@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
-from shortlist.serving.answers import Explanation, Listing, SampledUser, Source, Trace
+from shortlist.serving.answers import Explanation, ListedRelease, Listing, SampledUser, Source, Trace
 from shortlist.serving.health import StoreState
 
 MAX_BODY_BYTES, MAX_ROWS, MAX_FIELDS = 2**20, 5000, 100
@@ -16,12 +16,11 @@ Event = Annotated[dict[str, Cell | Fields], Field(max_length=MAX_FIELDS)]
 Table = Annotated[list[Fields], Field(max_length=MAX_ROWS)]
 
 
-def _example(**body: Any) -> ConfigDict:
-    return ConfigDict(extra="forbid", json_schema_extra={"examples": [body]})
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
 
 
-class EventsRequest(BaseModel):
-    model_config = _example(events=[{"user_id": "42", "item_id": "50", "event_id": "click-1"}])
+class EventsRequest(Body):
     events: list[Event] = Field(
         max_length=MAX_ROWS,
         description="Each has `user_id` and `item_id`, and may have `timestamp`, `rating`, `event_type`, `quantity`, "
@@ -30,13 +29,11 @@ class EventsRequest(BaseModel):
     )
 
 
-class ItemsRequest(BaseModel):
-    model_config = _example(items=[{"item_id": "50", "hidden": False}])
+class ItemsRequest(Body):
     items: Table = Field(description="Each has `item_id`, and any of `title`, `hidden` and the attributes.")
 
 
-class UsersRequest(BaseModel):
-    model_config = _example(users=[{"user_id": "42"}])
+class UsersRequest(Body):
     users: Table = Field(description="Each has `user_id`, and any of the attributes.")
 
 
@@ -73,6 +70,14 @@ class ItemsReply(Reply):
 
 class UsersReply(Reply):
     users: list[SampledUser]
+
+
+class ReleasesReply(Reply):
+    releases: list[ListedRelease]
+
+
+class PlacementsReply(Reply):
+    placements: dict[str, dict[str, Any]]
 
 
 class EventsReply(Reply):

@@ -25,6 +25,8 @@ def read_routes(service: Service) -> APIRouter:
     router, recommender = router_for(service.access, "read", "Read"), service.recommender
 
     async def answer(call: HttpRequest, body: Request) -> Response:
+        if body.release is not None:
+            return reply(call, (await service.read_named(partial(recommender.answer, body))).as_dict())
         loaded, whole, *_ = service.manager.assign(body)
         laps, is_slow = Laps(), whole.explain or whole.offset + whole.size > QUICK_ITEMS
         made = await service.read(partial(recommender.answer, body, laps), None if is_slow else loaded)
@@ -51,13 +53,23 @@ def read_routes(service: Service) -> APIRouter:
     async def search_items(
         call: HttpRequest, q: Annotated[str, Query(max_length=browse.MAX_SEARCH)] = "", limit: Limit = 20
     ) -> Response:
-        """Items whose title or id holds every word of `q`, the most popular first."""
+        """Items whose title or id holds every word of `q`, whatever its case and accents; the most popular first."""
         return reply(call, {"items": await service.read(partial(recommender.search_items, q, limit))})
 
     @router.get("/users/sample", response_model=bodies.UsersReply)
     async def sample_users(call: HttpRequest, limit: Limit = 20) -> Response:
         """Some users with events, to try requests on."""
         return reply(call, {"users": await service.read(partial(recommender.sample_users, limit))})
+
+    @router.get("/releases", response_model=bodies.ReleasesReply)
+    async def releases(call: HttpRequest) -> Response:
+        """The releases that a request can name in `release`, newest first."""
+        return reply(call, {"releases": await service.read(recommender.releases)})
+
+    @router.get("/placements", response_model=bodies.PlacementsReply)
+    async def placements(call: HttpRequest) -> Response:
+        """The placements that a request can name in `placement`, each with its defaults."""
+        return reply(call, {"placements": recommender.placements()})
 
     @router.get("/metrics", response_class=PlainTextResponse, responses={200: {"description": "Prometheus text."}})
     def metrics() -> Response:

@@ -39,6 +39,7 @@ class Service:
     def _without_threads(self) -> None:
         # Apart, so that writes that queue for the workspace's lock keep no read waiting.
         self._writer, self._readers = ThreadPoolExecutor(1, "write"), ThreadPoolExecutor(2, "read")
+        self._loader = ThreadPoolExecutor(1, "load")
         self._unrecorded: deque[tuple[object, Future[Receipt]]] = deque()
         self._waiting = 0
         self._stop: threading.Event | None = None  # of the thread that watches
@@ -60,6 +61,10 @@ class Service:
             return work()
         finally:
             lock.release()
+
+    async def read_named(self, work: Callable[[], Result]) -> Result:
+        """For a request that names its release. Loading that can take long, and must keep no other read waiting."""
+        return await asyncio.wrap_future(self._loader.submit(work))
 
     async def write(self, work: Callable[[], Result]) -> Result:
         return await self._in_turn(lambda: self._writer.submit(work))

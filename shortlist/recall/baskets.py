@@ -23,11 +23,12 @@ PRIOR_BASKETS = 1
 class Together(NeighbourRoute):
     name = "together"
     description = "What shares a basket with the cart's items"
+    why = "Often in one basket with {items}"
     decays = (1,)
     meanings = {  # noqa: RUF012
-        "sum": "The sum of the cosines between the candidate's baskets and those of the cart's items.",
-        "closest": "The largest of those cosines.",
-        "share": "The share of the cart's items that have the candidate among their neighbours.",
+        "sum": "How often the candidate shares a basket with the cart's items, summed over them.",
+        "closest": "How often the candidate shares a basket with its closest partner in the cart.",
+        "share": "The share of the cart's items that often share a basket with the candidate.",
     }
     signals = tuple(meanings)
     defaults: ClassVar[Options] = {"decay": 1, "neighbours": 300}
@@ -58,6 +59,7 @@ class Together(NeighbourRoute):
 class BasketEase(Ease):
     name = "basket_ease"
     description = "What goes with the cart, by a regression on baskets"
+    why = "Often in one basket with {items}"
     decays = (1,)
     signals, meanings = ("sum",), {"sum": "How well a regression on baskets predicts the candidate from the cart."}
     defaults: ClassVar[Options] = {"decay": 1, "penalty": 300, "neighbours": 200, "head": 2500}

@@ -8,19 +8,20 @@ import numpy as np
 from shortlist.arrays import NO_ITEMS, Array, Codes, Floats, NamedRows, offsets_of
 from shortlist.catalogue import Catalogue
 from shortlist.config.model import Options
-from shortlist.likeness import match_taste, taste_in_terms
+from shortlist.likeness import closest_cosines, match_taste, taste_in_terms
 from shortlist.query import Query
 from shortlist.recall.neighbours import Table, decayed
-from shortlist.recall.route import Arrays, Route, Sequences, best
+from shortlist.recall.route import Arrays, Route, Sequences, best, slots
 
 POPULAR_PER_TERM, UNSEEN_PER_TERM = 150, 50
 LEADING_TERMS = 8
 NEWCOMERS = 1000
 DECAY = np.array([0.7])
+TELLING_STEPS = 5  # further back, an item counts less than a fifth
 
 SIGNALS = NamedRows()
 COSINE = SIGNALS.add(
-    "cosine", "The mean cosine of the candidate's attributes to the user's latest items', where rare ones weigh more."
+    "cosine", "How like the user's latest items the candidate is in its attributes, rare ones counting more."
 )
 
 
@@ -29,6 +30,7 @@ class ByAttributes(Route):
 
     name = "attributes"
     description = "Items with attributes like those of the user's items"
+    why = "Has attributes like those of {items}"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
 
     def __init__(self, options: Options, arrays: Arrays) -> None:
@@ -61,6 +63,16 @@ class ByAttributes(Route):
 
     def describe(self, query: Query, items: Codes, out: Floats) -> None:
         match_taste(self._terms(query.catalogue), self._rarity, self._taste(query), items, out[COSINE])
+
+    def reasons(self, query: Query, item: int) -> Codes:
+        had, itself = np.unique(self._compared(query)), np.array([item], np.int32)
+        cosines = closest_cosines(self._terms(query.catalogue), self._rarity, itself, had, slots(len(self._rarity)))
+        return best(had[cosines > 0], cosines[cosines > 0], len(had))
+
+    def _compared(self, query: Query) -> Codes:
+        """The user's items that count enough to be named as a reason."""
+        items: Codes = query.recent.items[query.recent.lags < TELLING_STEPS]
+        return items
 
     def _terms(self, catalogue: Catalogue) -> Codes:
         return catalogue.terms

@@ -18,14 +18,17 @@ SCANNED_ITEMS = 30_000  # of a larger catalogue, only the most popular and the c
 DECAYS, COMPARED = np.array([0.7, 0.98]), 20
 
 SIGNALS = NamedRows()
-COSINE = SIGNALS.add("cosine", "The mean cosine of the candidate's embedding to those of the user's latest items.")
-LASTING = SIGNALS.add("lasting_cosine", "The same, where each step back counts 0.98 times as much.")
-CLOSEST = SIGNALS.add("closest", f"The cosine to the closest of the user's last {COMPARED} items.")
+COSINE = SIGNALS.add("cosine", "How like the user's last few items the candidate is in its embedding.")
+LASTING = SIGNALS.add("lasting_cosine", "How like the user's longer history the candidate is in its embedding.")
+CLOSEST = SIGNALS.add(
+    "closest", f"How like the closest of the user's last {COMPARED} items the candidate's embedding is."
+)
 
 
 class ByVectors(Route):
     name = "vectors"
     description = "Items with an embedding like those of the user's items"
+    why = "Close in content to the user's latest items"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
 
     @classmethod

@@ -19,15 +19,16 @@ FEW_EVENTS = 5  # with more, the user's own history says it better
 PRIOR_EVENTS = 20
 
 SIGNALS = NamedRows()
-SHARE = SIGNALS.add("share", "The candidate's share of all that a cohort has, summed over the user's cohorts.")
+SHARE = SIGNALS.add("share", "How popular the candidate is with users who share the user's attributes.")
 LIFT = SIGNALS.add(
-    "lift", "The log of how much more a cohort has the candidate than everyone does, summed over the user's cohorts."
+    "lift", "How much more popular the candidate is with users who share the user's attributes than with everyone."
 )
 
 
 class Cohort(Route):
     name = "cohort"
     description = "What users with a similar profile take"
+    why = "Popular with users who have a similar profile"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
     essential = True
 
@@ -88,9 +89,10 @@ class ByContext(Cohort):
 
     name = "context"
     description = "What is taken in a context like this request's"
+    why = "Popular in a context like this request's"
     meanings = {  # noqa: RUF012
-        "share": "The candidate's share of all that was taken in a context like the request's, summed over its fields.",
-        "lift": "The log of how much more the candidate was taken in a context like the request's than in any.",
+        "share": "How popular the candidate is in a context like the request's.",
+        "lift": "How much more popular the candidate is in a context like the request's than in any.",
     }
     essential = False
 

@@ -18,6 +18,7 @@ BY_GAP = 0.8 ** np.arange(-1, 15).clip(0)
 class Cooccurrence(NeighbourRoute):
     name = "cooccurrence"
     description = "What people take within a few steps of the user's latest items"
+    why = "Often chosen around the same time as {items}"
     decays = (0, 0.5, 0.8, 0.95)
     measure = "How often the candidate comes within a few steps of"
     defaults: ClassVar[Options] = {"decay": 0.8, "neighbours": 250}

@@ -18,6 +18,7 @@ from shortlist.recall.route import Arrays, Sequences
 class Ease(NeighbourRoute):
     name = "ease"
     description = "What goes with the user's items, by a regression on who has what (EASE)"
+    why = "Goes with {items}"
     decays: ClassVar[tuple[float, ...]] = (0.5, 0.9, 1)
     measure = "How well a regression on all that people have predicts the candidate from"
     defaults: ClassVar[Options] = {"decay": 0.95, "penalty": 600, "neighbours": 200, "head": 4096}

@@ -18,6 +18,7 @@ MONTH = HALF_LIFE_DAYS.index(30)
 class Flagged(Route):
     name = "flagged"
     description = "Popular items that one of your own views flags"
+    why = "Popular, and flagged by one of your own views"
     signals = ()  # the flags are features already
 
     @classmethod

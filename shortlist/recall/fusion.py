@@ -67,6 +67,11 @@ class Recall:
         allowed: Codes = items[query.allowed[items]]
         return allowed
 
+    def votes_for(self, query: Query, candidates: Candidates, place: int) -> dict[Route, float]:
+        """What each route that nominated one candidate added to its fused score."""
+        ranks = zip(self.routes, self._ballots[query.starts_visit][1], candidates.ranks[:, place], strict=True)
+        return {route: float(votes[int(rank)]) for route, votes, rank in ranks if rank < self.depth}
+
     def _fuse(self, query: Query, votes: Floats, nominations: list[Codes], extra: Codes) -> Candidates:
         nominated, sizes = np.concatenate(nominations), np.array([len(items) for items in nominations])
         scratch = slots(len(query.allowed))

@@ -16,8 +16,9 @@ from shortlist.recall.route import Arrays, Sequences
 class ItemCF(NeighbourRoute):
     name = "itemcf"
     description = "What the people who have the user's items also have"
+    why = "Chosen by people who also chose {items}"
     decays = (0, 0.8, 1)
-    measure = "The sum of the cosines between the candidate's users and those of"
+    measure = "How far the same people chose the candidate and"
     defaults: ClassVar[Options] = {"decay": 0.9, "neighbours": 100}
 
     @classmethod

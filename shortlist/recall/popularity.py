@@ -13,6 +13,8 @@ from shortlist.config.model import Options
 from shortlist.query import Query
 from shortlist.recall.route import Arrays, Route, Sequences
 
+SPANS = ("this hour", "in the last few hours", "today", "this week", "this month", "this year", "overall")  # of `heat`
+
 
 class Popularity(Route):
     """Nominates every allowed item in the end, events or not, and so keeps lists full."""
@@ -28,6 +30,7 @@ class Popularity(Route):
         super().__init__(options, arrays)
         days = options["half_life_days"]
         self._column = int(np.abs(np.log(np.array(HALF_LIFE_DAYS) / days)).argmin()) if days > 0 else ALL_TIME
+        self.why = f"Popular {SPANS[self._column]}"
 
     @classmethod
     def fit(cls, log: Sequences, options: Options, earlier: Arrays | None = None) -> Arrays:

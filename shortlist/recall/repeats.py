@@ -16,20 +16,20 @@ from shortlist.recall.route import Arrays, Route, Sequences, best, slots
 MAX_EVENTS = 3000
 
 SIGNALS = NamedRows()
-COUNT = SIGNALS.add("count", "How many positives the user has on the candidate.")
-BY_STEP = SIGNALS.add("faded_by_step", "The user's positives on the candidate, each step back counting a fifth less.")
-BY_MONTH = SIGNALS.add("faded_by_month", "The user's positives on the candidate, with a half-life of 30 days.")
-BY_HALF_YEAR = SIGNALS.add("faded_by_half_year", "The user's positives on the candidate, with a half-life of 180 days.")
+COUNT = SIGNALS.add("count", "How often the user has chosen the candidate.")
+BY_STEP = SIGNALS.add("faded_by_step", "How often the user chose the candidate, each older order counting 20% less.")
+BY_MONTH = SIGNALS.add("faded_by_month", "How often the user chose the candidate in the last month or so.")
+BY_HALF_YEAR = SIGNALS.add("faded_by_half_year", "How often the user chose the candidate in the last half year or so.")
 DAYS_AGO = SIGNALS.add("days_ago", "Days since the user last had the candidate, or 0 if never.")
-STEPS_AGO = SIGNALS.add("steps_ago", "Steps since the user last had the candidate: 1 for the last step, or 0 if never.")
-SHARE = SIGNALS.add("share_of_steps", "The user's positives on the candidate, over one more than the user's steps.")
+STEPS_AGO = SIGNALS.add("steps_ago", "How many orders ago the user last chose the candidate, or 0 if never.")
+SHARE = SIGNALS.add("share_of_steps", "The share of the user's orders that held the candidate.")
 SHARE_SINCE_FIRST = SIGNALS.add(
-    "share_since_first", "The user's positives on the candidate, over one more than the steps since the first one."
+    "share_since_first", "The share of the user's orders that held the candidate, since the first that did."
 )
-OVERDUE = SIGNALS.add("overdue", "The time since the user last had the candidate, over their usual time between two.")
-ITEM_RATE = SIGNALS.add("item_repeat_rate", "The share of everyone's positives on the candidate that were repeats.")
-USER_RATE = SIGNALS.add("user_repeat_rate", "The share of repeats among the user's positives after their first step.")
-STEP_SIZE = SIGNALS.add("events_per_step", "The mean number of positives in one of the user's steps.")
+OVERDUE = SIGNALS.add("overdue", "How overdue the candidate is, going by the user's usual time between two of it.")
+ITEM_RATE = SIGNALS.add("item_repeat_rate", "How often people come back to the candidate.")
+USER_RATE = SIGNALS.add("user_repeat_rate", "How often the user comes back to items.")
+STEP_SIZE = SIGNALS.add("events_per_step", "How many items the user usually chooses at one time.")
 
 
 class Repeats(Route):
@@ -60,10 +60,6 @@ class Repeats(Route):
         scratch = slots(len(query.allowed))
         _habits(seen, times, weights, query.now, self.arrays["rates"], items, out, scratch)
         out[USER_RATE], out[STEP_SIZE] = _loyalty(seen, times, weights, scratch)
-
-    def reasons(self, query: Query, item: int) -> Codes:
-        itself: Codes = query.user.history.items[query.user.history.items == item][:1]
-        return itself
 
 
 def most_bought(query: Query, count: int) -> Codes:

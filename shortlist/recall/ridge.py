@@ -22,6 +22,7 @@ class Ridge(NeighbourRoute):
 
     name = "ridge"
     description = "What comes soon after the user's items, by a regression"
+    why = "Often chosen soon after {items}"
     decays = (0, 0.5, 0.8, 0.95)
     measure = "How well a regression on what people take next predicts the candidate from"
     defaults: ClassVar[Options] = {"decay": 0.8, "penalty": 1000, "neighbours": 400, "head": 4096}

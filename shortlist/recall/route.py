@@ -95,6 +95,8 @@ class Route(ABC):
     Attributes:
         name: What the settings and the ranker's features call the route.
         description: What it finds, in a few plain words for the page and the report. It may be left out.
+        why: What an explanation says of an item that it found. `{items}` stands for the titles of `reasons`. By
+            default, the description.
         signals: The names of the rows that `describe` fills.
         meanings: One plain sentence on what a signal holds, by its name. It may be left out for any.
         defaults: The route's options, and their values where none is set.
@@ -105,6 +107,7 @@ class Route(ABC):
 
     name: ClassVar[str]
     description: ClassVar[str] = ""
+    why: str = ""
     signals: ClassVar[tuple[str, ...]]
     meanings: ClassVar[Mapping[str, str]] = {}
     defaults: ClassVar[Options] = {}

@@ -19,17 +19,16 @@ LATEST_POSITIVES, CHECKED_NEWCOMERS = 1000, 10  # the latter for each that is wa
 TASTE_HALF_LIFE, APPEAL_HALF_LIFE, PRIOR_ITEMS = 180 * DAY, 60 * DAY, 2
 
 SIGNALS = NamedRows()
-COSINE = SIGNALS.add("cosine", "The mean cosine of the candidate's words to those of the user's latest items.")
-LASTING = SIGNALS.add("lasting_cosine", "The same for all of the user's items, with a half-life of 180 days.")
-CLOSEST = SIGNALS.add(
-    "closest", "The cosine of the candidate's words to those of the user's item that is most like it."
-)
+COSINE = SIGNALS.add("cosine", "How like the user's latest items the candidate is in its words.")
+LASTING = SIGNALS.add("lasting_cosine", "How like the user's items of recent months the candidate is in its words.")
+CLOSEST = SIGNALS.add("closest", "How like the closest of the user's items the candidate is in its words.")
 APPEAL = SIGNALS.add("appeal", "How popular the items with the candidate's words have lately been.")
 
 
 class Text(ByAttributes):
     name = "text"
     description = "Items with words like those of the user's items"
+    why = "Worded like {items}"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
 
     @classmethod
@@ -65,10 +64,8 @@ class Text(ByAttributes):
         out[CLOSEST] = closest_cosines(words, self._rarity, had, items, slots(len(taste)))
         _appeal(words, self._rarity, self.arrays["appeal"], items, out[APPEAL])
 
-    def reasons(self, query: Query, item: int) -> Codes:
-        had, itself = np.unique(self._past(query)[0]), np.array([item], np.int32)
-        cosines = closest_cosines(query.catalogue.words, self._rarity, itself, had, slots(len(self._rarity)))
-        return best(had[cosines > 0], cosines[cosines > 0], 3)
+    def _compared(self, query: Query) -> Codes:
+        return self._past(query)[0]
 
     def _terms(self, catalogue: Catalogue) -> Codes:
         return catalogue.words

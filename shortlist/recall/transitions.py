@@ -18,6 +18,7 @@ PRIOR_EVENTS = 10  # keeps one transition out of a rare item from looking certai
 class Transitions(NeighbourRoute):
     name = "transitions"
     description = "What people take right after the user's latest items"
+    why = "Often chosen right after {items}"
     decays = (0, 0.5, 0.8)
     measure = "How often people went straight to the candidate from"
     defaults: ClassVar[Options] = {"decay": 0.5, "neighbours": 200}

@@ -125,6 +125,14 @@ def test_search_finds_by_words_and_puts_an_exact_id_first(recommender):
     assert recommender.search_items("%") == []
 
 
+def test_search_overlooks_accents_and_the_marks_within_words(workspace):
+    recommender = shortlist.Recommender.open(workspace)
+    titles = {"miserables": "Misérables, Les", "schindlers list": "Schindler's List", "spiderman": "Spider-Man"}
+    recommender.update_items([{"item_id": f"film{at}", "title": title} for at, title in enumerate(titles.values())])
+    for typed, title in [*titles.items(), *((title, title) for title in titles.values())]:
+        assert [found.title for found in recommender.search_items(typed)] == [title]
+
+
 def test_sampled_users_are_real(recommender):
     users = recommender.sample_users(5)
     assert [user.events for user in users] == [len(SEEN[user.user_id]) for user in users] and len(users) == 5

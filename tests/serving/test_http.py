@@ -183,6 +183,26 @@ def test_the_openapi_page_loads_only_from_this_server_and_under_a_proxys_prefix(
     assert len(paths) == 5 and all(path.startswith("/") and client.get(path).status_code == 200 for path in paths)
 
 
+@pytest.mark.parametrize("access", [Access(), Access(write_key=WRITE)], ids=["open", "with keys"])
+def test_every_example_in_the_openapi_page_succeeds_and_leaves_what_is_on_offer(workspace, access):
+    with client_for(workspace, access) as client:
+        document, failed = client.get("/openapi.json"), []
+        on_offer = {item.item_id for item in recommender_of(client).search_items("item 1", 200)}
+        for path, operations in document.json()["paths"].items():
+            for method, operation in operations.items():
+                url = path.format_map({one["name"]: one.get("example") for one in operation.get("parameters", ())})
+                body = operation.get("requestBody", {}).get("content", {}).get("application/json")
+                for example in body["examples"].values() if body else [{"value": None}]:
+                    headers = {"authorization": f"Bearer {WRITE}"}
+                    failed += [path] * client.request(method, url, json=example["value"], headers=headers).is_error
+        assert on_offer == {item.item_id for item in recommender_of(client).search_items("item 1", 200)}
+        assert not recommender_of(client).search_items("example")
+    # The document needs no key, so where there are keys it names no real id, and `/similar` needs one.
+    assert failed == ["/similar"] * access.has_keys
+    assert bool(re.search(r'"[ui]\d+"|studio', document.text)) != access.has_keys
+    assert ("| fusion.rank | The candidate's place once" in document.text) != access.has_keys
+
+
 def test_a_log_line_is_json_and_names_no_user(client, caplog):
     with caplog.at_level(logging.INFO, "shortlist"):
         reply = client.delete("/users/someone-private")

@@ -11,26 +11,30 @@ from shortlist.arrays import NO_ITEMS, Codes, Floats, NamedRows, Times
 from shortlist.config.model import Options
 from shortlist.kernels import kernel, summing_kernel
 from shortlist.query import History, Query, Recent, recent_positives
-from shortlist.recall.route import Arrays, Route, Sequences
+from shortlist.recall.route import Arrays, Route, Sequences, best
 from shortlist.recall.towers.inputs import GAPS, MASKED, RELATIONS, TRAITS, WINDOW, event_traits, gap_bucket, relate
 from shortlist.recall.towers.nearest import Nearest, dot, fit_index
 from shortlist.recall.towers.network import item_tower, user_tower, waiting_weights
 
 FAVOURITES = 32  # log-probabilities are relative to this many best items, which a nearest-neighbour index can find too
 SAMPLED_USERS = 600  # on whom an index is shaped and measured
+LEFT_OUT, CLEAR_LOSS = 10, 0.1  # to explain an item: how many items are left out in turn, and a loss in log-probability
 
 SIGNALS = NamedRows()
-LOGIT = SIGNALS.add("logit", "The dot product of the user's vector and the candidate's.")
+LOGIT = SIGNALS.add("logit", "A neural network's raw score for the candidate as the user's next item.")
 LOG_PROBABILITY = SIGNALS.add(
-    "log_probability", f"The log of the candidate's chance under a softmax over the user's best {FAVOURITES} items."
+    "log_probability", f"How likely a neural network thinks the candidate is next, beside its {FAVOURITES} favourites."
 )
-COSINE = SIGNALS.add("cosine", "The cosine of the user's vector and the candidate's.")
-LAST_ITEM_COSINE = SIGNALS.add("last_item_cosine", "The cosine of the candidate's vector and the user's last item's.")
+COSINE = SIGNALS.add("cosine", "How well the candidate fits the user, by a neural network's embeddings.")
+LAST_ITEM_COSINE = SIGNALS.add(
+    "last_item_cosine", "How like the user's last item the candidate is, by a neural network's embeddings."
+)
 
 
 class Towers(Route):
     name = "towers"
     description = "What a neural network expects next, from the user's latest events"
+    why = "Predicted to come next after {items}"
     signals, meanings = tuple(SIGNALS.names), SIGNALS.meanings
     defaults: ClassVar[Options] = {"effort": 1, "exact_items": 20_000}  # a larger catalogue gets an index
     carries_forward = True
@@ -79,6 +83,20 @@ class Towers(Route):
         vectors = self._item_vectors(query, np.concatenate([items, favourites, query.recent.items[:1]]))
         _fill_signals(self._user_vector(query), vectors[: len(items)], vectors[len(items) : -1], vectors[-1], out)
 
+    def reasons(self, query: Query, item: int) -> Codes:
+        """The latest items without which the network would think the item clearly less likely."""
+        latest = np.array(list(dict.fromkeys(query.recent.items.tolist()))[:LEFT_OUT], np.int32)
+        if len(latest) < 2:
+            return latest
+        if (key := f"{self.name}.left_out") not in query.memo:
+            query.memo[key] = [_without(query, other) for other in latest]
+            self.prepare(query.memo[key])
+        signals = np.zeros((1 + len(latest), len(self.signals), 1), np.float32)
+        for variant, out in zip([query, *query.memo[key]], signals, strict=True):
+            self.describe(variant, np.array([item], np.int32), out)
+        losses = signals[0, LOG_PROBABILITY, 0] - signals[1:, LOG_PROBABILITY, 0]
+        return best(latest[losses > CLEAR_LOSS], losses[losses > CLEAR_LOSS], len(latest))
+
     def _user_vector(self, query: Query) -> Floats:
         if self.name not in query.memo:
             self.prepare([query])
@@ -101,10 +119,16 @@ class SecondTowers(Towers):
 
     name = "second_towers"
     description = "What a second neural network expects next"
+    meanings = {name: text.replace(" neural", " second neural") for name, text in SIGNALS.meanings.items()}  # noqa: RUF012
 
     @classmethod
     def fit(cls, log: Sequences, options: Options, earlier: Arrays | None = None) -> Arrays:
         return super().fit(replace(log, seed=log.seed + 1), options, earlier)
+
+
+def _without(query: Query, item: int) -> Query:
+    history = query.user.history.take(query.user.history.items != item)
+    return replace(query, recent=recent_positives(history, query.ties_together), memo={})
 
 
 def _user_vectors(
