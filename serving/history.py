@@ -30,7 +30,8 @@ class ReadableHistory:
 
     def disliked(self) -> Codes:
         """The items whose last event is no positive, or whose last rating lies in the lower half of the scale."""
-        items, _, weights, ratings = (column[::-1] for column in self._events)
+        newest_first = np.lexsort((self._events.weights, -self._events.times))  # of two at one time, a return leads
+        items, _, weights, ratings = self._events.take(newest_first)
         last, is_rated = np.unique(items, return_index=True)[1], ~np.isnan(ratings)
         rated, last_rated = np.unique(items[is_rated], return_index=True)
         # No setting names the scale, so the highest rating in sight stands for its top.

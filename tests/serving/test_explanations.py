@@ -91,7 +91,7 @@ def test_real_times_undo_the_clocks_readings():
 
 def test_a_shops_history_tells_purchases_from_views_and_returns(recommender):
     query = recommender.manager.current.query(Request())
-    rows = [(1, 30, 4), (2, 20, 4), (1, 9, 4), (1, 9, 4), (2, 8, 0), (1, 2, 1), (3, 1, 1)]
+    rows = [(1, 30, 4), (2, 20, 4), (1, 9, 4), (1, 9, 4), (2, 8, 0), (2, 8, 4), (1, 2, 1), (3, 1, 1)]
     items, days, weights = np.array(rows).T
     events = History(items, query.real_time - days * DAY, weights.astype(np.float32), np.full(len(rows), np.nan))
     query.user, query.request = query.user._replace(history=events, event_count=len(rows)), Request(user_id="shopper")
@@ -99,7 +99,7 @@ def test_a_shops_history_tells_purchases_from_views_and_returns(recommender):
     config = EventsConfig(path="events.csv", type="kind", weights=types)
     history = ReadableHistory(query, config, None)
     assert list(map(history.habit, (1, 3, 4))) == ["Bought 2 times, last 9 days ago", "Chosen once, 1 day ago", None]
-    assert [one.event_type for one in history.latest(4)[1:]] == ["view or click", "return", "purchase"]
+    assert [one.event_type for one in history.latest(4)[1:]] == ["view or click", "purchase", "return"]
     assert history.disliked().tolist() == [2]
 
 
