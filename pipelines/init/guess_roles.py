@@ -113,7 +113,7 @@ def guess_roles(
             candidates = _candidates(role, sample.select([name for name in free if _could_be(role, cells[name])]))
         if role == "type" and not candidates:
             candidates = [name for name in free if _holds_event_types(cells[name])]
-        if len(candidates) == 1 and not (role in ("user", "item") and is_constant(sample[candidates[0]])):
+        if len(candidates) == 1 and not _is_doubtful(role, candidates[0], sample):
             roles[role] = candidates[0]
         elif (candidates and role != "basket") or role in _REQUIRED:
             questions.append((role, candidates))
@@ -183,6 +183,11 @@ def _candidates(role: str, sample: pa.Table) -> list[str]:
         return best
     # A title, a URL or a session is only a last resort, so it takes the user's word to prefer it to a sparse id.
     return list(dict.fromkeys(best + full)) if name_rank(role, full[0]) == len(_NAMES[role]) - 1 else full
+
+
+def _is_doubtful(role: str, name: str, sample: pa.Table) -> bool:
+    """An `app_id` that is always the same is no item. A `user_id` is the user even in a log of one."""
+    return role in ("user", "item") and name_rank(role, name) > 0 and is_constant(sample[name])
 
 
 def _could_be(role: str, cells: list[str]) -> bool:
