@@ -16,7 +16,7 @@ def evaluate(
     lists: Annotated[str | None, typer.Option(help="Your lists to score: user_id, item_id and rank.")] = None,
     export: Annotated[str | None, typer.Option(help="Writes the test requests to this .csv or .parquet.")] = None,
     known: Annotated[str | None, typer.Option(help="Writes the events from before the test, to learn from.")] = None,
-    kind: Annotated[str, typer.Option(help="next_click, return_visit or new_user.")] = "next_click",
+    kind: Annotated[str, typer.Option(help="next_click, return_visit, new_user or new_item.")] = "next_click",
     as_json: AsJson = False,
 ) -> None:
     """Score anyone's lists on a release's test requests, or export those."""

@@ -72,7 +72,7 @@ def train(
     """
     if force and not promote:
         raise InputError("A release cannot be both forced into service and kept from it. Leave one of the two out.")
-    if lacking := next((name for name in ("jax", "optax", "matplotlib") if not find_spec(name)), None):
+    if lacking := next((name for name in ("jax", "optax") if not find_spec(name)), None):
         raise lacking_library(lacking)  # now, and not minutes into the run
     home, stage = Workspace(workspace), Stages()
     config = load_config(home.root, settings)

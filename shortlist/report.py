@@ -12,7 +12,7 @@ from shortlist.metrics import Interval
 if TYPE_CHECKING:
     import pandas as pd
 
-RequestKind = Literal["next_click", "return_visit", "new_user", "new_to_you", "cart", "anonymous_cart"]
+RequestKind = Literal["next_click", "return_visit", "new_user", "new_item", "new_to_you", "cart", "anonymous_cart"]
 ListName = Literal["popularity", "most_bought", "recall", "ranker", "served"]
 NamedInterval = Annotated[Interval, PlainSerializer(Interval._asdict)]
 
@@ -74,7 +74,7 @@ class Metrics(BaseModel):
 
 
 class Slice(BaseModel):
-    """The requests whose user, or whose label's item, had so many events."""
+    """The next clicks whose user, or whose label's item, had so many events."""
 
     model_config = ConfigDict(populate_by_name=True)
 
@@ -148,6 +148,8 @@ class LogSummary(Span):
     users: int
     items: int
     parts: dict[str, Span]  # train, valid and test
+    new_users: int | None = None  # whose first positive lies in test; older releases did not count them
+    new_items: int | None = None  # likewise
 
 
 class Report(BaseModel):
@@ -159,6 +161,8 @@ class Report(BaseModel):
     reranker: RerankerMetrics | None = None
     decisions: Decisions
     dropped_routes: list[str]
+    route_descriptions: dict[str, str] = {}
+    feature_meanings: dict[str, str] = {}
     data: LogSummary
     settings: dict[str, Any]  # as they were written then, whatever settings there are now
     test_set: str  # equal for two releases that were tested on the same requests
@@ -186,7 +190,10 @@ class Report(BaseModel):
             "routes": [
                 {"kind": kind, "route": name, **dict(one)} for kind, test in tests for name, one in test.routes.items()
             ],
-            "features": [{"feature": name, "gain": gain} for name, gain in self.ranker.gain.items()],
+            "features": [
+                {"feature": name, "gain": gain, "meaning": self.feature_meanings.get(name, "")}
+                for name, gain in self.ranker.gain.items()
+            ],
             "by_user_events": [one.model_dump(exclude={"ndcg"}) | one.ndcg for one in self.by_user_events],
             "by_item_events": [one.model_dump(exclude={"ndcg"}) | one.ndcg for one in self.by_item_events],
             "similar": [{"items": name, **dict(one)} for name, one in self.similar.items()],

@@ -142,7 +142,7 @@ def test_a_server_needs_only_what_its_requirements_list(trained_as, tmp_path):
     kept = _with_requirements(map(Requirement, lines), set()) | {"shortlist"}
     providers = importlib.metadata.packages_distributions()
     absent = [top for top, names in providers.items() if not kept & set(map(canonicalize_name, names))]
-    assert {"jax", "matplotlib", "optax", "sklearn"} <= set(absent)
+    assert {"jax", "optax", "sklearn"} <= set(absent)
     job = f"""
         import sys
         sys.modules.update(dict.fromkeys(set({absent}) - sys.stdlib_module_names - {{"_distutils_hack"}}))

@@ -72,7 +72,7 @@ def evaluate(workspace: str | Path, lists: Any, *, release: str | None = None, k
         lists: A file or a DataFrame with `user_id`, `item_id` and `rank`; a dict of lists by user; or a function that
             is given each request, with `user_id`, `timestamp`, `history` and `context`, and returns item ids.
         release: The id of a release; by default, the served one.
-        kind: "next_click", "return_visit" or "new_user".
+        kind: "next_click", "return_visit", "new_user" or "new_item".
     """
     chosen = Workspace(workspace).named_or_served(release)
     test = read_test_requests(chosen, kind)

@@ -20,6 +20,7 @@ from shortlist.pipelines.examples import source_of
 from shortlist.pipelines.replay.outcomes import POPULARITY, VARIED, Outcomes
 from shortlist.pipelines.run import Run
 from shortlist.pipelines.split.log import Log, load_log
+from shortlist.pipelines.split.requests import Requests
 from shortlist.release import Release
 from shortlist.report import RequestKind
 from shortlist.workspace import Workspace
@@ -30,11 +31,11 @@ TIME_TYPE = FULL_SCHEMA.field(TIME).type
 CUT = b"test_from"  # in the file's metadata: the first moment of test, under a split by time
 
 
-def write_test_requests(run: Run, outcomes: Outcomes, kinds: Mapping[RequestKind, Mask]) -> None:
+def write_test_requests(run: Run, requests: Requests, outcomes: Outcomes, kinds: Mapping[RequestKind, Mask]) -> None:
     """With the lists that the release gave. Within a kind, each user asks once."""
     timeline, fields = run.split.timeline, [field.name for field in run.schema.context if not field.per_item]
     rows = np.concatenate([np.flatnonzero(is_of_kind) for is_of_kind in kinds.values()])
-    log, requests = timeline.log, run.split.test.requests.take(rows)
+    log, requests = timeline.log, requests.take(rows)
     starts, ends = log.offsets[requests.users], log.position(requests.users, requests.moments)
     columns = {
         KIND: np.repeat(list(kinds), [is_of_kind.sum() for is_of_kind in kinds.values()]),
@@ -95,7 +96,7 @@ def held_out_requests(
     Args:
         workspace: The folder with shortlist.toml.
         release: The id of a release; by default, the served one.
-        kind: "next_click", "return_visit" or "new_user".
+        kind: "next_click", "return_visit", "new_user" or "new_item".
     """
     return requests_table(Workspace(workspace).named_or_served(release), kind).to_pandas()
 

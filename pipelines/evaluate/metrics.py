@@ -11,6 +11,7 @@ from lightgbm import Booster
 from shortlist.arrays import Array, Mask
 from shortlist.attributes import Schema
 from shortlist.config import OPERATIONAL, Config
+from shortlist.funnel import Funnel
 from shortlist.metrics import auc, bootstrap, grouped_auc, recall
 from shortlist.model import Model
 from shortlist.pipelines.evaluate.held_out import write_test_requests
@@ -26,7 +27,8 @@ from shortlist.pipelines.replay.outcomes import (
     outcomes_of,
 )
 from shortlist.pipelines.run import Run
-from shortlist.pipelines.split.folds import Split
+from shortlist.pipelines.split.log import Log
+from shortlist.pipelines.split.requests import Requests, new_items, new_users
 from shortlist.pipelines.split.timeline import Timeline
 from shortlist.recall.by_vectors import ByVectors
 from shortlist.recall.cohort import ByContext
@@ -57,34 +59,41 @@ LISTS: dict[ListName, int] = {
     "served": VARIED,
 }
 USER_EVENTS = (0, 1, 5, 20, 100, 500)
-ITEM_EVENTS = (0, 1, 10, 100, 1000)
+ITEM_EVENTS = (0, 10, 100, 1000)
 
 
-def headline_rows(outcomes: Outcomes, is_return_visit: Mask) -> Mask:
+def headline_rows(outcomes: Outcomes, is_click: Mask) -> Mask:
     """The next clicks of users with a past: what the papers measure. In a log without such users, everyone's."""
-    rows: Mask = ~is_return_visit & (outcomes.history > 0)
-    return rows if rows.any() else ~is_return_visit
+    rows: Mask = is_click & (outcomes.history > 0)
+    return rows if rows.any() else is_click
 
 
 def evaluate(run: Run, model: Model, fitted: Fitted) -> tuple[Report, Array]:
     """The one time that test is read. Also returns the NDCG@10 of each request behind the headline."""
-    config, decisions, requests = model.config, model.decisions, run.split.test.requests
+    config, decisions = model.config, model.decisions
     model = replace(model, routes=run.fits.assemble(config.recall, run.split.test.fitted))
-    variety = model.variety(config.rules)
-    test = outcomes_of(model, [variety], run.shards(config, requests), run.workers, "Ranking test")
+    # One replay for all three, since each replay begins by reading every item's features.
+    parts = [fold.requests for fold in (run.split.test, *run.split.cold_start)]
+    requests = Requests.joined(parts)
+    is_usual, is_new_user, is_new_item = np.repeat(np.eye(len(parts), dtype=bool), list(map(len, parts)), axis=1)
+    order = requests.replay_order()
+    shards = run.shards(config, requests.take(order))
+    test = outcomes_of(model, [model.variety(config.rules)], shards, run.workers, "Ranking test")
+    test = test.take(np.argsort(order))
 
     routes, item_count = (
         [route_class(name).name for name in config.recall.routes],
         len(run.split.timeline.log.item_ids) - 1,
     )
     kinds: dict[RequestKind, Mask] = {
-        "next_click": headline_rows(test, requests.is_return_visit),
+        "next_click": headline_rows(test, is_usual & ~requests.is_return_visit),
         "return_visit": requests.is_return_visit & (test.history > 0),
-        "new_user": ~requests.is_return_visit & (test.history == 0),
+        "new_user": is_new_user,
+        "new_item": is_new_item,
     }
-    write_test_requests(run, test, kinds)
+    write_test_requests(run, requests, test, kinds)
     repeats = config.events.repeats
-    clicks = test.take(~requests.is_return_visit)
+    clicks, funnel = test.take(kinds["next_click"]), Funnel(model)
     report = Report(
         test={
             kind: metrics_of(test.take(rows), routes, item_count, repeats) for kind, rows in kinds.items() if rows.any()
@@ -96,9 +105,11 @@ def evaluate(run: Run, model: Model, fitted: Fitted) -> tuple[Report, Array]:
         dropped_routes=[
             name for name in run.config.recall.routes if name not in (*config.recall.routes, *_unasked_for(run.schema))
         ],
+        route_descriptions={route.name: route.description for route in funnel.recall.routes if route.description},
+        feature_meanings=funnel.reranker.assemble.meanings | funnel.assemble.meanings,
         data=_log_summary(run.split.timeline),
         settings=config.model_dump(mode="json", exclude=OPERATIONAL),
-        test_set=_test_set(run.split, config, kinds["next_click"]),
+        test_set=_test_set(run.split.timeline.log, config, requests.take(kinds["next_click"])),
     )
     return report, test.gains(VARIED)[kinds["next_click"]]
 
@@ -216,12 +227,13 @@ def _log_summary(timeline: Timeline) -> LogSummary:
         positives=int((log.events.weights > 0).sum()),
         users=len(log.user_ids),
         items=len(log.item_ids) - 1,
+        new_users=len(new_users(log, periods == timeline.test)),
+        new_items=len(new_items(log, periods == timeline.test)),
         parts={name: span(log.moments[periods == period]) for name, period in parts.items()},
     )
 
 
-def _test_set(split: Split, config: Config, rows: Mask) -> str:
-    log, requests = split.timeline.log, split.test.requests.take(rows)
+def _test_set(log: Log, config: Config, requests: Requests) -> str:
     offsets, items = requests.labels(log)
     ids = log.item_ids.take(items).to_pylist()
     answers = [sorted(ids[start:end]) for start, end in pairwise(offsets.tolist())]

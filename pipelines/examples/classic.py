@@ -10,7 +10,7 @@ from shortlist.config import Config
 from shortlist.funnel import Funnel
 from shortlist.pipelines.examples.source import Example, ExampleSource
 from shortlist.pipelines.replay.shards import Shard
-from shortlist.pipelines.split.folds import Fold, Split, held_out_folds
+from shortlist.pipelines.split.folds import ColdStart, Fold, Split, cold_start_folds, held_out_folds
 from shortlist.pipelines.split.log import Log
 from shortlist.pipelines.split.requests import spanning
 from shortlist.pipelines.split.timeline import Timeline, timeline_of
@@ -24,9 +24,12 @@ class Classic(ExampleSource):
     def split(self, log: Log, config: Config) -> Split:
         timeline = timeline_of(log, config, windows=0)
         valid, test = (_as_of_train(timeline, fold) for fold in held_out_folds(timeline, config, timeline.train))
+        cold_start = ColdStart(
+            *(_as_of_train(timeline, one) for one in cold_start_folds(timeline, config, test.fitted))
+        )
         train = _whole_period(timeline, timeline.train, config.seed)
         stopping = _whole_period(timeline, timeline.valid, config.seed + 1)
-        return Split(timeline, [train] if len(train.requests) else [], stopping, valid, test, refit=None)
+        return Split(timeline, [train] if len(train.requests) else [], stopping, valid, test, cold_start, refit=None)
 
     def examples(self, shard: Shard, funnel: Funnel, seed: int) -> Iterator[Example]:
         draw = None

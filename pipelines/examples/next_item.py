@@ -11,7 +11,7 @@ from shortlist.config import Config
 from shortlist.funnel import Funnel
 from shortlist.pipelines.examples.source import Example, ExampleSource
 from shortlist.pipelines.replay.shards import Shard
-from shortlist.pipelines.split.folds import Split, cart_folds, fold_of, held_out_folds, shown_folds
+from shortlist.pipelines.split.folds import Split, cart_folds, cold_start_folds, fold_of, held_out_folds, shown_folds
 from shortlist.pipelines.split.log import Log
 from shortlist.pipelines.split.timeline import timeline_of
 from shortlist.query import Query
@@ -37,7 +37,8 @@ class NextItem(ExampleSource):
             refit = fold_of(timeline, config, timeline.test, timeline.valid, replay.held_out_requests)
         examples = [window for window in windows if len(window.requests)]
         shown, carts = shown_folds(timeline, config, test.fitted), cart_folds(timeline, config, test.fitted)
-        return Split(timeline, examples, stopping=valid, valid=valid, test=test, refit=refit, shown=shown, carts=carts)
+        cold_start = cold_start_folds(timeline, config, test.fitted)
+        return Split(timeline, examples, valid, valid, test, cold_start, refit, shown, carts)
 
     def examples(self, shard: Shard, funnel: Funnel, seed: int) -> Iterator[Example]:
         nothing = np.empty((0, len(funnel.assemble.names)), np.float32)

@@ -22,6 +22,7 @@ REQUESTS, CUTS, SHOWN_LISTS = "requests.parquet", "cuts.parquet", "shown_lists.p
 def record_requests(split: Split, folder: Path) -> None:
     timeline, log = split.timeline, split.timeline.log
     parts = [*(("train", fold) for fold in split.examples), ("valid", split.valid), ("test", split.test)]
+    parts += [("test", fold) for fold in split.cold_start]
     parts += [] if split.stopping is split.valid else [("stopping", split.stopping)]
     parts += [("catch_up", split.refit)] if split.refit else []
     parts += (

@@ -1,126 +1,132 @@
-"""Bars and curves as SVG to put inside a page. They are drawn narrow, so that a phone need not shrink them."""
+"""Bars and curves as SVG shapes to put inside a page. They are drawn narrow, so that a phone need not shrink them."""
 
-import io
-import re
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from markupsafe import Markup
-from matplotlib import style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
 
 from shortlist.io.names import printable
 
-INK, MUTED, RULE = "#1c2430", "#5a6575", "#dde2e8"
-WIDTH = 300  # in points, like every length here
-BAR, BAR_GAP, LABEL, GROUP_GAP, VALUE_ROOM = 10, 2, 14, 7, 44
-LONGEST_LABEL = 52
-DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "linestyle": (0, (3, 3))}
+WIDTH = 300  # in the drawing's own units, like every length here
+BAR, BAR_GAP, LABEL, NOTE, GROUP_GAP, VALUE_ROOM = 10, 2, 14, 11, 7, 44
+LONGEST_LABEL, NOTE_LINE = 52, 58  # characters
+PLOT_HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 190, 50, 286, 8, 156
+TICKS = 5  # steps of an axis, at most
 
-STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",  # text stays text
-    "svg.hashsalt": "shortlist",  # or ids would be random
-    "text.parse_math": False,  # a genre may have dollar signs in its name
-    "font.size": 10,
-    "text.color": INK,
-    "axes.edgecolor": RULE,
-    "axes.labelcolor": MUTED,
-    "xtick.color": MUTED,
-    "ytick.color": MUTED,
-    "grid.color": RULE,
-}
+Point = tuple[float, float]
+
+
+class Chart(NamedTuple):
+    shapes: Markup
+    height: int
+    description: str  # its figures in words, for those who cannot see it
+    width: int = WIDTH
 
 
 class Bar(NamedTuple):
     value: float
     colour: str
-    interval: tuple[float, float] | None = None
+    name: str = ""  # where a group has several
+    interval: Point | None = None
 
 
-def bars(groups: Sequence[tuple[str, Sequence[Bar]]], form: str = ".3f", full: float | None = None) -> Markup:
+class Group(NamedTuple):
+    label: str
+    bars: Sequence[Bar]
+    note: str = ""  # what the label means
+
+
+class Line(NamedTuple):
+    name: str
+    colour: str
+    points: Sequence[Point]
+    has_dots: bool = True
+
+
+def bars(groups: Sequence[Group], form: str = ".4f", full: float | None = None) -> Chart:
     """Each group is a label above its bars. Bars start at zero and carry their values, so there is no axis."""
-    height = sum(LABEL + len(group) * (BAR + BAR_GAP) + GROUP_GAP for _, group in groups)
-    reach = full or max(
-        (bar.interval[1] if bar.interval else bar.value for _, group in groups for bar in group), default=0
+    reach = full or max((_end(bar) for group in groups for bar in group.bars), default=0)
+    scale, shapes, top = (WIDTH - VALUE_ROOM) / (reach or 1), [], 0
+    for label, members, note in groups:
+        top += LABEL
+        shapes.append(_text(_shortened(label), (0, top - 4), "label"))
+        for words in textwrap.wrap(printable(note).replace("`", ""), NOTE_LINE):
+            top += NOTE
+            shapes.append(_text(words, (0, top - 4)))
+        for bar in members:
+            shape = Markup('<rect y="{}" width="{:.1f}" height="{}" fill="{}"/>')
+            shapes.append(shape.format(top, max(bar.value * scale, 0.6), BAR, bar.colour))
+            if bar.interval:
+                low, high = (end * scale for end in bar.interval)
+                shape = Markup('<path class="interval" d="M{0:.1f} {2}v6m0 -3H{1:.1f}m0 -3v6"/>')
+                shapes.append(shape.format(low, high, top + 2))
+            shapes.append(_text(format(bar.value, form), (_end(bar) * scale + 4, top + BAR - 2)))
+            top += BAR + BAR_GAP
+        top += GROUP_GAP
+    return Chart(Markup().join(shapes), max(top, 1), " ".join(_bars_in_words(group, form) for group in groups))
+
+
+def lines(drawn: Sequence[Line], x_name: str, y_name: str, dashed: Sequence[Point] = ()) -> Chart:
+    """`dashed` is a line to hold the others against. The axes take in all points."""
+    xs, ys = zip(*dashed, *(point for line in drawn for point in line.points), strict=True)
+    x_ticks, y_ticks = _ticks(xs), _ticks(ys)
+
+    def placed(x: float, y: float) -> Point:
+        across, up = ((value - ticks[0]) / (ticks[-1] - ticks[0]) for value, ticks in ((x, x_ticks), (y, y_ticks)))
+        return LEFT + across * (RIGHT - LEFT), BOTTOM - up * (BOTTOM - TOP)
+
+    def path(points: Sequence[Point], kind: str, colour: str = "none") -> Markup:
+        corners = " ".join("{:.1f},{:.1f}".format(*placed(*point)) for point in points)
+        return Markup('<polyline class="{}" stroke="{}" points="{}"/>').format(kind, colour, corners)
+
+    shapes = [
+        _text(x_name, ((LEFT + RIGHT) / 2, PLOT_HEIGHT - 6), "middle"),
+        Markup('<g transform="rotate(-90)">{}</g>').format(_text(y_name, (-(TOP + BOTTOM) / 2, 9), "middle")),
+        *(_text(f"{x:g}", (placed(x, 0)[0], BOTTOM + 13), "middle") for x in x_ticks),
+        *(_text(f"{y:g}", (LEFT - 5, placed(0, y)[1] + 3), "end") for y in y_ticks),
+        *(path([(x_ticks[0], y), (x_ticks[-1], y)], "grid") for y in y_ticks),
+        path(dashed, "dashed"),
+    ]
+    for line in drawn:
+        shapes.append(path(line.points, "curve", line.colour))
+        dot = Markup('<circle cx="{:.1f}" cy="{:.1f}" r="2.2" fill="{}"/>')
+        shapes += [dot.format(*placed(*point), line.colour) for point in line.points if line.has_dots]
+    return Chart(Markup().join(shapes), PLOT_HEIGHT, " ".join(_line_in_words(line, x_name, y_name) for line in drawn))
+
+
+def _ticks(values: Sequence[float]) -> list[float]:
+    """Round numbers that enclose the values, and whole ones if those are whole."""
+    low, high = min(values), max(values)
+    least = max((high - low) / TICKS, all(value % 1 == 0 for value in values)) or 0.1
+    power = 10 ** math.floor(math.log10(least))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+    first = math.floor(low / step)
+    return [count * step for count in range(first, max(math.ceil(high / step), first + 1) + 1)]
+
+
+def _bars_in_words(group: Group, form: str) -> str:
+    values = (
+        f"{bar.name} {bar.value:{form}}".strip()
+        + (f" (95% interval {bar.interval[0]:{form}} to {bar.interval[1]:{form}})" if bar.interval else "")
+        for bar in group.bars
     )
-    scale = (WIDTH - VALUE_ROOM) / (reach or 1)
-    with _drawing(max(height, 1)) as figure:
-        axes, top = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(max(height, 1), 0)), 0
-        axes.set_axis_off()
-        for label, group in groups:
-            axes.text(0, top + LABEL - 4, _shortened(label))
-            top += LABEL
-            for value, colour, interval in group:
-                axes.add_artist(Rectangle((0, top), max(value * scale, 0.6), BAR, color=colour, linewidth=0))
-                if interval:
-                    ends = [end * scale for end in interval]
-                    axes.plot(ends, [top + BAR / 2] * 2, color=INK, linewidth=1, marker="|", markersize=5)
-                end = (interval[1] if interval else value) * scale
-                axes.text(end + 4, top + BAR - 1.8, format(value, form), color=MUTED, fontsize=9)
-                top += BAR + BAR_GAP
-            top += GROUP_GAP
-        return _svg(figure)
+    note = f" ({group.note.rstrip('.')})" if group.note else ""
+    return printable(f"{group.label}{note}: {', '.join(values)}.")
 
 
-def curves(lines: Mapping[str, Sequence[float]], colours: Mapping[str, str], kept: int) -> Markup:
-    """Values by round, with a mark at the last round that was kept."""
-    with _drawing(190) as figure:
-        axes = _axes(figure, xlabel="trees")
-        for name, values in lines.items():
-            axes.plot(range(1, len(values) + 1), values, color=colours[name], marker="o" if len(values) < 2 else "")
-        axes.axvline(kept, **DASHED)
-        return _svg(figure)
+def _line_in_words(line: Line, x_name: str, y_name: str) -> str:
+    points = line.points if line.has_dots else [line.points[0], line.points[-1]]
+    return f"{line.name}, {y_name} by {x_name}: {', '.join(f'{y:.3g} at {x:.4g}' for x, y in points)}."
 
 
-def by_position(positions: Sequence[int], lines: Mapping[str, Sequence[float]]) -> Markup:
-    """`lines` are by colour."""
-    with _drawing(190) as figure:
-        axes = _axes(figure, xlabel="position")
-        for colour, values in lines.items():
-            axes.plot(positions, values, color=colour, marker="o", markersize=3)
-        axes.set_ylim(bottom=0)
-        return _svg(figure)
+def _end(bar: Bar) -> float:
+    return bar.interval[1] if bar.interval else bar.value
 
 
-def against_diagonal(points: Sequence[tuple[float, float]], colour: str) -> Markup:
-    """Predicted shares against observed ones."""
-    with _drawing(220) as figure:
-        axes, end = _axes(figure, xlabel="predicted", ylabel="observed"), max(map(max, points))
-        axes.xaxis.set_major_locator(MaxNLocator(4))
-        axes.plot([0, end], [0, end], **DASHED)
-        axes.plot(*zip(*points, strict=True), color=colour, marker="o", markersize=4)
-        return _svg(figure)
-
-
-def _axes(figure: Figure, **labels: Any) -> Axes:
-    axes = figure.add_axes((0.17, 0.18, 0.8, 0.79), **labels)
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    axes.yaxis.set_major_locator(MaxNLocator(4))
-    axes.ticklabel_format(useOffset=False)
-    axes.tick_params(length=0, labelsize=9)
-    axes.grid(axis="y")
-    return axes
-
-
-@contextmanager
-def _drawing(height: float) -> Iterator[Figure]:
-    with style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's browser draws the text, with its own fonts
-        yield Figure((WIDTH / 72, height / 72), frameon=False)
-
-
-def _svg(figure: Figure) -> Markup:
-    file = io.StringIO()
-    figure.savefig(file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    text = file.getvalue()
-    # Groups are numbered from one in every chart, and ids may not repeat within a page.
-    return Markup(re.sub(r'<g id="[^"]*"', "<g", text[text.index("<svg") :]))
+def _text(words: str, at: Point, kind: str = "start") -> Markup:
+    return Markup('<text class="{}" x="{:.1f}" y="{:.1f}">{}</text>').format(kind, *at, words)
 
 
 def _shortened(label: str) -> str:

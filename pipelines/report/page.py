@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 
 from shortlist.arrays import Array
-from shortlist.pipelines.report import wording
+from shortlist.pipelines.report import charts, terms, wording
 from shortlist.release import Release
 from shortlist.report import Report
 from shortlist.workspace import Workspace
@@ -34,8 +34,6 @@ def write_report(release: Release, report: Report, gains: Array) -> None:
 
 
 def render(report: Report, release_id: str) -> str:
-    from shortlist.pipelines.report import charts  # matplotlib is slow to import, and only this needs it
-
     return (
         templates()
         .get_template("report.html")
@@ -43,6 +41,7 @@ def render(report: Report, release_id: str) -> str:
             dict(report),
             report=report,
             release=release_id,
+            terms=terms,
             wording=wording,
             charts=charts.charts(report),
             colours=charts.COLOURS | {"main": charts.MAIN, "second": charts.SECOND},

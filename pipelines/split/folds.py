@@ -15,6 +15,8 @@ from shortlist.pipelines.split.requests import (
     baskets_of,
     fair_sample,
     last_of_each_user,
+    new_items,
+    new_users,
     next_clicks,
     return_visits,
 )
@@ -29,7 +31,7 @@ UNFITTED = -1  # as the period of a fold that comes before the first fit
 LEAST_COST = 3  # a list takes as long to replay as so many impressions, however short it is
 LEAST_IN_BASKETS, LEAST_CARTS = 0.6, 100  # as a share of the labels; in train
 ANONYMOUS_CARTS, COPIES = 0.2, 3  # a basket can be split into a cart and its labels in several ways
-TEST_BUDGET = 3  # times `replay.held_out_requests`
+TEST_BUDGET, COLD_START_BUDGET = 3, 1 / 4  # times `replay.held_out_requests`
 
 
 class Fold(NamedTuple):
@@ -44,6 +46,13 @@ class CartFolds(NamedTuple):
     test: Fold
 
 
+class ColdStart(NamedTuple):
+    """First requests in the test period. The test fold has each user's last click, which is seldom a first."""
+
+    users: Fold
+    items: Fold
+
+
 @dataclass(frozen=True)
 class Split:
     timeline: Timeline
@@ -51,6 +60,7 @@ class Split:
     stopping: Fold  # the rows on which it stops early
     valid: Fold
     test: Fold
+    cold_start: ColdStart
     refit: Fold | None  # rows from the test period, which the ranker learns from once it is judged
     shown: Sequence[Fold] = ()  # lists that were shown, one fold for each fit
     carts: CartFolds | None = None  # where the log has enough baskets
@@ -67,7 +77,8 @@ class Split:
     @property
     def folds(self) -> list[Fold]:
         carts = [*self.carts.examples, self.carts.valid, self.carts.test] if self.carts else []
-        return [*self.examples, self.stopping, self.valid, self.test, *filter(None, [self.refit]), *self.shown, *carts]
+        held_out = [self.stopping, self.valid, self.test, *self.cold_start, *filter(None, [self.refit])]
+        return [*self.examples, *held_out, *self.shown, *carts]
 
 
 def fold_of(timeline: Timeline, config: Config, period: int, fitted: int, budget: int, is_test: bool = False) -> Fold:
@@ -96,6 +107,20 @@ def held_out_folds(timeline: Timeline, config: Config, fitted_for_test: int) -> 
         fold_of(timeline, config, timeline.valid, timeline.train, budget),
         fold_of(timeline, config, timeline.test, fitted_for_test, TEST_BUDGET * budget, is_test=True),
     )
+
+
+def cold_start_folds(timeline: Timeline, config: Config, fitted_for_test: int) -> ColdStart:
+    """Either may be empty. In each, a user asks once."""
+    log, among = timeline.log, timeline.periods == timeline.test
+    rng = np.random.default_rng([config.seed, timeline.test, 2])
+
+    def fold(requests: Requests) -> Fold:
+        requests = fair_sample(log, requests, int(COLD_START_BUDGET * config.replay.held_out_requests) + 1, 1, rng)
+        if not timeline.by_time:
+            requests = replace(requests, item_moments=np.full(len(requests), timeline.stamp(fitted_for_test)))
+        return Fold(fitted_for_test, Requests.in_order([requests]), config.seed)
+
+    return ColdStart(fold(new_users(log, among)), fold(new_items(log, among)))
 
 
 def cart_folds(timeline: Timeline, config: Config, fitted_for_test: int) -> CartFolds | None:

@@ -33,10 +33,17 @@ class Requests:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @classmethod
+    def joined(cls, parts: Sequence["Requests"]) -> Self:
+        return cls(*(np.concatenate([getattr(part, one.name) for part in parts]) for one in fields(Requests)))
+
+    @classmethod
     def in_order(cls, parts: Sequence["Requests"]) -> Self:
-        """Joined, in the order in which the items' features unfold."""
-        joined = cls(*(np.concatenate([getattr(part, one.name) for part in parts]) for one in fields(Requests)))
-        return joined.take(np.lexsort((joined.is_return_visit, joined.moments, joined.users, joined.item_moments)))
+        joined = cls.joined(parts)
+        return joined.take(joined.replay_order())
+
+    def replay_order(self) -> Array:
+        """The order in which the items' features unfold."""
+        return np.lexsort((self.is_return_visit, self.moments, self.users, self.item_moments))
 
     def labels(self, log: Log) -> tuple[Array, Codes]:
         """Each request's positives: offsets, and the items end to end."""
@@ -126,6 +133,25 @@ def return_visits(log: Log, first_event: int, horizon: int) -> Requests:
     requests = spanning(log, users, np.full(len(users), moment), *span, is_return_visit=True)
     times, real_times = (np.full(len(requests), column[first_event]) for column in (log.events.times, log.real_times))
     return replace(requests, times=times, real_times=real_times)
+
+
+def new_users(log: Log, among: Mask) -> Requests:
+    """One request just before the first positive of each user who has it among these events."""
+    clicks, positives_before = next_clicks(log, among), offsets_of(log.events.weights > 0)
+    return clicks.take(positives_before[clicks.label_starts] == positives_before[log.offsets[clicks.users]])
+
+
+def new_items(log: Log, among: Mask) -> Requests:
+    """One request just before the first positive of each item that has none outside these events.
+
+    That item is its only label, so that an old item in the same basket does not count as a hit.
+    """
+    items = log.events.items
+    is_old = np.bincount(items[(log.events.weights > 0) & ~among], minlength=len(log.item_ids)) > 0
+    events = np.flatnonzero(among & log.is_label & ~is_old[items])
+    events = events[np.argsort(log.moments[events], kind="stable")]
+    firsts = np.sort(events[np.unique(items[events], return_index=True)[1]])
+    return spanning(log, log.users[firsts], log.moments[firsts], firsts, firsts + 1, is_return_visit=False)
 
 
 def last_of_each_user(requests: Requests) -> Requests:
