@@ -60,7 +60,7 @@ def _funnel(funnel: FunnelShares, depth: int) -> Chart:
     stages = {
         "available": "Could be recommended to that user",
         "nominated": "Was found by some route",
-        "candidates": f"Made the {depth:,} candidates",
+        "candidates": f"Made the candidates (up to {depth:,})",
         "top_10": "Made the top 10 (this is recall@10)",
     }
     return bars([Group(label, [Bar(getattr(funnel, stage), MAIN)]) for stage, label in stages.items()], ".1%", full=1)
@@ -106,7 +106,7 @@ def _families(report: Report) -> Chart:
 
 
 def _shares(shares: Mapping[str, float], count: int, notes: Mapping[str, str]) -> Chart:
-    largest = sorted(shares, key=lambda name: -shares[name])[:count]
+    largest = sorted(filter(shares.get, shares), key=lambda name: -shares[name])[:count]
     return bars([Group(name, [Bar(shares[name], MAIN)], notes.get(name, "")) for name in largest], ".1%")
 
 

@@ -78,6 +78,7 @@ def test_a_release_with_nothing_to_show_still_has_a_report(report):
     page = render(report, "one")
     assert "too few chosen items" in page
     assert "The items have no genres" in page
+    assert "found no feature to be of use" in page and "fusion.rank" not in page
     assert "%" not in margin(headline, "popularity").size  # there is no share of zero
 
 
@@ -118,7 +119,7 @@ def test_each_chart_has_a_name_and_its_figures_in_words(report):
         assert chart.get("role") == "img" and chart.get("aria-describedby") == chart.find("desc").get("id")
         described[titles[chart.get("aria-labelledby")]] = chart.findtext("desc")
     assert len(described) == page.count("<figure>") and all(re.search(r"\d", words) for words in described.values())
-    assert f"candidates: {report.headline.funnel.candidates:.1%}." in described["The funnel"]
+    assert f"(up to 200): {report.headline.funnel.candidates:.1%}." in described["The funnel"]
 
 
 def test_new_users_and_new_items_are_tested_at_their_first_request(tmp_path):
