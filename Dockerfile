@@ -5,7 +5,7 @@ FROM python:3.11-slim-bookworm AS base
 RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
 RUN useradd --create-home --uid 1000 shortlist && install -d -o shortlist /workspace /cache && chmod 1777 /cache
 RUN python3 -m venv /opt/shortlist
-ENV PATH=/opt/shortlist/bin:$PATH PIP_NO_CACHE_DIR=1 NUMBA_CACHE_DIR=/cache MPLCONFIGDIR=/cache
+ENV PATH=/opt/shortlist/bin:$PATH PIP_NO_CACHE_DIR=1 NUMBA_CACHE_DIR=/cache
 COPY constraints.txt requirements-serving.txt /source/
 RUN pip install --constraint /source/constraints.txt --requirement /source/requirements-serving.txt
 COPY . /source

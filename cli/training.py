@@ -46,18 +46,19 @@ def train(
 
     from shortlist.cli.report import print_report
     from shortlist.pipelines.train import train
+    from shortlist.serving.objections import as_sentence
 
     trained = train(".", overrides, force=force, promote=promote)
     print_report(trained.report)
     typer.echo(f"\nThe report, with charts, is {trained.release.report_page}")
     name = trained.release.id
     if not promote:
-        doubts = f" It would have been held back: {'; and '.join(trained.objections)}." if trained.objections else ""
+        doubts = f" It would have been held back: {as_sentence(trained.objections)}" if trained.objections else ""
         typer.echo(f"Release {name} was made, and is not served.{doubts}")
         typer.echo(f"Next: `shortlist promote {name}`, or `shortlist experiment start served {name}`.")
         return
     if trained.objections:
-        typer.echo(f"\nRelease {name} was made but not promoted: {'; and '.join(trained.objections)}.", err=True)
+        typer.echo(f"\nRelease {name} was made but not promoted: {as_sentence(trained.objections)}", err=True)
         typer.echo(f"To serve it anyway, run `shortlist promote {name} --force`.", err=True)
         raise typer.Exit(NOT_PROMOTED)
     typer.echo(f"Release {name} is now served. Try `shortlist recommend USER`.")

@@ -136,3 +136,8 @@ def _comparison(release: Release, served: Release) -> tuple[Interval, float] | N
         mean, margin = new.mean() - old.mean(), 1.96 * np.sqrt(new.var() / len(new) + old.var() / len(old))
         return Interval(mean, mean - margin, mean + margin), float(old.mean())
     return None
+
+
+def as_sentence(found: list[str]) -> str:
+    text = "; and ".join(found)
+    return text if text.endswith("?") else text + "."

@@ -15,7 +15,7 @@ from shortlist.feature_repo.writer import Writer
 from shortlist.funnel import Funnel
 from shortlist.model import Model
 from shortlist.release import Release
-from shortlist.serving.objections import objections
+from shortlist.serving.objections import as_sentence, objections
 from shortlist.serving.served_lists import ServedLists, kept_from
 from shortlist.workspace import WRITE_LOCK, Workspace
 
@@ -72,7 +72,7 @@ def promote(workspace: Workspace, release: Release, force: bool = False, writer:
     check(release)
     if not force and (found := objections_to(workspace, release)):
         raise ReleaseError(
-            f"Release {release.id} was not promoted: {'; and '.join(found)}. "
+            f"Release {release.id} was not promoted: {as_sentence(found)} "
             f"To serve it anyway, run `shortlist promote {release.id} --force`."
         )
     _switch(workspace, release, [name for name in workspace.promotions() if name != release.id], writer)

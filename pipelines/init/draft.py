@@ -266,7 +266,7 @@ class Draft:
             is_flag = set(flags.values()) == {False, True}
             events["weights"] = {name: int(bool(flags[name])) if is_flag else type_weight(name, {}) for name in types}
             self.comments["events.type"] = ", ".join(f"{count:,} {name}" for name, count in list(types.items())[:8])
-            self.comments["events.weights"] = "by their names; 0 only counts as seen"
+            self.comments["events.weights"] = "by their names; 0 is no positive"
             if not is_flag and len(types) > 1 and all(name.isdigit() for name in types):
                 self.warnings.append("The event types are numbers, so all weigh 1. Correct `weights` under [events].")
         if context := slugs(events.get("context", ())):

@@ -224,7 +224,11 @@ def dropped_routes(report: Report) -> str:
 
 def cost_of_variety(report: Report) -> str:
     cost = report.headline.variety.ndcg_cost
-    return f"The variety rules {'lower' if cost > 0 else 'raise'} NDCG@10 by {abs(cost):.1%}." if cost else ""
+    return (
+        f"The variety rules, with `rules.near_copies`, {'lower' if cost > 0 else 'raise'} NDCG@10 by {abs(cost):.1%}."
+        if cost
+        else ""
+    )
 
 
 def refit(report: Report) -> str:

@@ -20,12 +20,23 @@ from shortlist.workspace import Workspace
 from tests.commands import BIN, run_program, run_shortlist
 from tests.serving.support import POPULARITY_ONLY, history, ids
 
+ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))  # oldest first
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+
+def unpacked(path, folder):
+    with tarfile.open(path) as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "workspace"
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
 def released(request, tmp_path):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path / "workspace"
+    return unpacked(request.param, tmp_path)
+
+
+@pytest.fixture
+def oldest(tmp_path):
+    return unpacked(ARCHIVES[0], tmp_path)
 
 
 def assert_same_lists(workspace):
@@ -63,21 +74,21 @@ def test_no_feature_has_changed_its_meaning(released):
             np.testing.assert_allclose(found[name], values, rtol=1e-4, atol=1e-4, err_msg=name)
 
 
-def test_features_added_in_the_middle_of_the_matrix_change_no_score_and_no_explanation(released, monkeypatch):
-    before = shortlist.Recommender.open(released).recommend("u1", explain=True)
+def test_features_added_in_the_middle_of_the_matrix_change_no_score_and_no_explanation(oldest, monkeypatch):
+    before = shortlist.Recommender.open(oldest).recommend("u1", explain=True)
     names, fill = TrendFeatures.names, TrendFeatures.fill
     monkeypatch.setattr(TrendFeatures, "names", lambda self: ["trend.a", "trend.b", "trend.c", *names(self)])
     monkeypatch.setattr(TrendFeatures, "fill", lambda self, query, items, out: fill(self, query, items, out[3:]))
-    assert_same_lists(released)
-    assert shortlist.Recommender.open(released).recommend("u1", explain=True) == before
-    assert all(check.passed for check in shortlist.verify(released, sample=5))
+    assert_same_lists(oldest)
+    assert shortlist.Recommender.open(oldest).recommend("u1", explain=True) == before
+    assert all(check.passed for check in shortlist.verify(oldest, sample=5))
 
 
-def test_a_release_whose_feature_is_gone_is_refused_with_the_advice_to_upgrade(released, monkeypatch):
+def test_a_release_whose_feature_is_gone_is_refused_with_the_advice_to_upgrade(oldest, monkeypatch):
     names = ActivityFeatures.names
     monkeypatch.setattr(ActivityFeatures, "names", lambda self: ["activity.renamed", *names(self)[1:]])
     with pytest.raises(OutdatedError, match=r"the feature activity\.events, .* Run `shortlist upgrade`"):
-        shortlist.Recommender.open(released)
+        shortlist.Recommender.open(oldest)
 
 
 def test_the_journal_and_the_served_lists_are_whole_and_the_next_training_builds_on_them(released):
@@ -88,21 +99,21 @@ def test_the_journal_and_the_served_lists_are_whole_and_the_next_training_builds
     assert_writes_are_in_force(shortlist.Recommender.open(released), walked=6)
 
 
-def test_upgrade_rebuilds_outdated_releases_from_their_own_logs(released, monkeypatch):
-    home = Workspace(released)
+def test_upgrade_rebuilds_outdated_releases_from_their_own_logs(oldest, monkeypatch):
+    home = Workspace(oldest)
     before = home.promotions()
-    assert run_shortlist(released, "upgrade") == "No release needs an upgrade.\n"
+    assert run_shortlist(oldest, "upgrade") == "No release needs an upgrade.\n"
     monkeypatch.setattr(views, "DEFINITIONS_VERSION", views.DEFINITIONS_VERSION + 1)
-    for path in released.glob("*.parquet"):
+    for path in oldest.glob("*.parquet"):
         path.unlink()
     with pytest.raises(OutdatedError, match="shortlist upgrade"):
-        shortlist.Recommender.open(released)
+        shortlist.Recommender.open(oldest)
 
-    replaced = shortlist.upgrade(released)
+    replaced = shortlist.upgrade(oldest)
     assert list(replaced) == before and home.promotions() == [*replaced.values()] == [one.id for one in home.releases()]
     assert [release.config.recipe for release in home.releases()] == ["classic", "quick"]
     for release in home.releases():
-        assert_writes_are_in_force(shortlist.Recommender.open(released, release.id), walked=5)
+        assert_writes_are_in_force(shortlist.Recommender.open(oldest, release.id), walked=5)
 
 
 def assert_writes_are_in_force(recommender, walked):
@@ -111,6 +122,17 @@ def assert_writes_are_in_force(recommender, walked):
     assert ids(recommender.recommend("stranger", filters={"year": {"at_most": 1950}})) == ["i8"]
 
 
-def test_its_feast_repository_still_applies(released):
-    run_program(released / "feature_repo", BIN / "feast", "apply")
-    assert len(FeatureStore(str(released / "feature_repo")).get_feature_service("ranker").feature_view_projections) == 7
+def test_its_feast_repository_still_applies(oldest):
+    run_program(oldest / "feature_repo", BIN / "feast", "apply")
+    assert len(FeatureStore(str(oldest / "feature_repo")).get_feature_service("ranker").feature_view_projections) == 7
+
+
+def test_a_running_experiment_keeps_its_users_and_its_counts(tmp_path):
+    workspace = unpacked(Path(__file__).with_name("format-2.tar.xz"), tmp_path)
+    then = json.loads((tmp_path / "experiment.json").read_text())
+    recommender = shortlist.Recommender.open(workspace)
+    for number in range(60):
+        recommender.recommend(f"u{number}", placement="email")
+    counts = [(arm.users, arm.lists) for arm in shortlist.experiment_report(workspace).arms]
+    assert counts == [(arm["users"], 2 * arm["lists"]) for arm in then["arms"]] and min(counts)[0] > 0
+    assert len(shortlist.held_out_requests(workspace)) and shortlist.status(workspace).drifted_features is not None

@@ -24,7 +24,7 @@ REQUESTS = [
 def write_workspace(folder):
     older.write_workspace(folder)
     configure(folder, placements={"email": {"seen": "exclude", "k": 4}})
-    shortlist.start_experiment(folder, *Workspace(folder).promotions(), shares=[5, 5], placements=["email"])
+    shortlist.start_experiment(folder, *Workspace(folder).promotions(), placements=["email"])
     recommender = shortlist.Recommender.open(folder)
     for number in range(60):
         recommender.recommend(f"u{number}", placement="email")
