@@ -58,7 +58,7 @@ def test_a_ranker_that_is_clearly_worse_than_its_recall_is_overruled(tmp_path, m
     answer = Recommender.open(tmp_path).recommend("u1", explain=True)
     assert [entry.explanation.recall_rank for entry in answer] == list(range(1, 11))
     print_report(report)
-    assert "did not beat recall" in capsys.readouterr().out
+    assert "did not beat recall" in " ".join(capsys.readouterr().out.split())
 
 
 def test_an_interrupted_run_leaves_the_served_release_and_the_next_run_finishes_it(workspace, monkeypatch):
@@ -112,7 +112,7 @@ def test_refit_decides_whether_statistics_and_routes_learn_from_held_out_events(
     assert lightgbm.Booster(model_file=train_only.model_file).num_trees() == other["report"]["ranker"]["trees"]
 
 
-def test_the_ranker_catches_up_with_a_habit_that_only_the_held_out_events_show(tmp_path):
+def test_the_refitted_ranker_learns_a_habit_that_only_the_held_out_events_show(tmp_path):
     """Choices are random at first. In the last fifth of the log everyone takes recent items, as their `year` tells."""
     events, items = make_noise(users=1000, items=400, per_user=12), make_items(400)
     late = events.timestamp > events.timestamp.quantile(0.8)

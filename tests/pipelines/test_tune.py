@@ -29,7 +29,9 @@ def make_news(rng, users=150, articles=300, clicks=5000):
 
 def test_on_news_popularity_is_short_lived_and_idle_routes_leave_the_release(tmp_path):
     folder = make_workspace(tmp_path, make_news(np.random.default_rng(0)), attributes=False)
-    trained = shortlist.train(folder, SMALL | {"events.repeats": False})
+    trained = shortlist.train(
+        folder, SMALL | {"events.repeats": False, "replay.requests": 1500, "replay.held_out_requests": 300}
+    )
     recall = trained.release.config.recall
     assert recall.options["popularity"]["half_life_days"] <= 1
     assert max(recall.weights, key=recall.weights.get) == "popularity"

@@ -91,11 +91,12 @@ RUINS = {
 @pytest.mark.parametrize("question", RUINS)
 def test_a_ruined_export_is_held_back_and_if_forced_does_not_block_its_correction(workspace, question):
     RUINS[question](make_events()).to_parquet(workspace / "events.parquet")
-    ruined = shortlist.train(workspace, SMALL)
+    settings = POPULARITY_ONLY | {"recall.routes": ["popularity", "transitions"], "ranker.features": ["routes"]}
+    ruined = shortlist.train(workspace, settings)
     assert question in ruined.objections[0] and Workspace(workspace).served() != ruined.release
     promote(Workspace(workspace), ruined.release, force=True)
     make_events().to_parquet(workspace / "events.parquet")
-    assert shortlist.train(workspace, SMALL).objections == []
+    assert shortlist.train(workspace, settings).objections == []
 
 
 def test_new_events_that_nothing_predicts_are_held_back(workspace):
