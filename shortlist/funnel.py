@@ -99,24 +99,26 @@ class Funnel:
             scoring: Scoring = "funnel" if decisions.calibration or decisions.scoring == "funnel" else "both"
             others = np.flatnonzero(~is_eligible)
             scores[others] = self.scores_after_recall(query, candidates, matrix, others, scoring)
-        scores = self._with_copies_lifted(query, candidates, matrix, np.arange(len(items)), scores)
+        scores = self._with_copies_lifted(query, candidates, matrix, None, scores)
         if decisions.blend:
             scores = blend(scores, self.reranker.log_odds(query, items), decisions.blend)
         return Ranked(candidates, matrix, scores, is_eligible)
 
     def _with_copies_lifted(
-        self, query: Query, candidates: Candidates, matrix: Floats, places: Array, scores: Array
+        self, query: Query, candidates: Candidates, matrix: Floats, places: Array | None, scores: Array
     ) -> Array:
         """An item without events that reads like one of the user's stands at least at `COPY_RANK`.
 
         No model can learn that from a log, which holds few such copies, and the item needs its first events.
         """
-        if self._closest is None or not (closest := matrix[self._closest, places]).max(initial=0) >= COPY:
+        among = slice(None) if places is None else places
+        if self._closest is None or not (closest := matrix[self._closest, among]).max(initial=0) >= COPY:
             return scores
-        is_copy = (closest >= COPY) & (query.catalogue.stats[candidates.items[places], EVENT_COUNT] == 0)
+        is_copy = (closest >= COPY) & (query.catalogue.stats[candidates.items[among], EVENT_COUNT] == 0)
         if not is_copy.any() or candidates.recalled <= COPY_RANK:
             return scores
-        floor = np.sort(self.scores(query, candidates, matrix)[: candidates.recalled])[-COPY_RANK]
+        of_all = scores if places is None else self.scores(query, candidates, matrix)
+        floor = np.sort(of_all[: candidates.recalled])[-COPY_RANK]
         return np.where(is_copy & (scores < floor), floor * (0.99 + 0.01 * scores / floor), scores)
 
     def popular(self, query: Query, count: int) -> tuple[Codes, Array]:

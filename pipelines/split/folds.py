@@ -124,8 +124,10 @@ def cold_start_folds(timeline: Timeline, config: Config, fitted_for_test: int) -
 
 
 def cart_folds(timeline: Timeline, config: Config, fitted_for_test: int) -> CartFolds | None:
-    """Without a column for them, a few events that share a time are no baskets."""
+    """Without a column for them, a few events that share a time are no baskets, and nor are ratings given at once."""
     log, replay = timeline.log, config.replay
+    if config.events.rating and not (config.events.basket or config.events.quantity):
+        return None
     everything = baskets_of(log, np.ones(len(log), bool))
     share = (
         log.labels_before[everything.label_ends] - log.labels_before[everything.label_starts]
