@@ -19,6 +19,7 @@ from shortlist.io.names import quoted
 from shortlist.io.output import write_table
 from shortlist.io.tables import to_arrow
 from shortlist.pipelines.ingest.ingest import build_tables
+from shortlist.pipelines.init.complete import complete
 from shortlist.pipelines.init.draft import Draft
 from shortlist.pipelines.init.understood import Understood
 
@@ -156,7 +157,7 @@ def _understand(draft: Draft, roles: dict[str, str | None]) -> Understood:
     parse_config(draft.sections, "init")  # a mistyped flag is refused before anything is read
     with TemporaryDirectory() as scratch:
         with connect(Path(scratch)) as database:
-            survey = draft.complete(roles, database, Path(scratch))
+            survey = complete(draft, roles, database, Path(scratch))
         # A trial run gives the counts, and shows now whatever `train` would stumble over.
         config = parse_config(draft.sections, "init")
         counts = build_tables(config, draft.workspace, survey.read_again(), survey.set_aside, Path(scratch))

@@ -52,6 +52,7 @@ def events_in(folder):
         ({"label": STARS}, {"rating": "label", "type": None}),
         ({"Note": STARS / 2 + 2.5}, {"rating": "Note"}),
         ({"weekday": STARS, "shelf": LOG.item_id.str[1:].astype(int) % 5 + 1}, {"rating": None}),
+        ({"weight": LOG.item_id.str[1:].astype(int) / 4}, {"rating": None}),
         ({"behavior_type": STARS}, {"rating": None, "type": "behavior_type"}),
         ({"weight": STARS * 10 - 20}, {"rating": "weight", "min_rating": 10}),
     ],
