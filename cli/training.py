@@ -55,7 +55,10 @@ def train(
     if not promote:
         doubts = f" It would have been held back: {as_sentence(trained.objections)}" if trained.objections else ""
         typer.echo(f"Release {name} was made, and is not served.{doubts}")
-        typer.echo(f"Next: `shortlist promote {name}`, or `shortlist experiment start served {name}`.")
+        rival = (
+            "`shortlist experiment start served {}`" if Workspace().served() else "`shortlist evaluate {} --lists FILE`"
+        )
+        typer.echo(f"Next: `shortlist promote {name}`, or {rival.format(name)}.")
         return
     if trained.objections:
         typer.echo(f"\nRelease {name} was made but not promoted: {as_sentence(trained.objections)}", err=True)

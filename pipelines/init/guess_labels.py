@@ -32,7 +32,9 @@ _MEASURED_AFTERWARDS = (
 def guess_labels(sample: pa.Table) -> dict[str, float]:
     """The weight of each column of flags that tells of a reaction; none, unless one is a click or the like."""
     flags = [
-        name for name in sample.column_names if re.search(_REACTIONS, _spaced(name)) and _holds_flags(sample[name])
+        name
+        for name in sample.column_names
+        if re.search(_REACTIONS, _spaced(name)) and not is_outcome(name) and _holds_flags(sample[name])
     ]
     if not any(re.fullmatch(_SHOWN_AND_TAKEN, name_key(name)) for name in flags):
         return {}

@@ -94,6 +94,11 @@ def test_a_flag_is_one_in_every_spelling(understand, yes, no):
     assert understand(LOG.assign(clicked=np.where(LOG.index < 7, yes, no))).counts.positives == 7
 
 
+def test_a_duration_that_is_mostly_zero_is_no_label(understand):
+    shown = LOG.assign(clicked=LOG.index < 7, comment_stay_time=np.where(LOG.index == 30, 2500, 0))
+    assert list(understand(shown).config.events.labels) == ["clicked"]
+
+
 def test_types_follow_the_names_of_ga4_segment_and_snowplow():
     weights = {
         0: [
