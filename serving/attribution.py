@@ -14,17 +14,16 @@ import duckdb
 import pyarrow as pa
 
 from shortlist.arrays import MINUTE, SECOND
-from shortlist.columns import CONTEXT, ITEM, REQUEST_ID, TIME, USER, WEIGHT
+from shortlist.columns import ITEM, REQUEST_ID, TIME, USER, WEIGHT
 from shortlist.config.inputs import EventsConfig
 from shortlist.feature_repo.journal import Journal
 from shortlist.io.database import connect
 from shortlist.io.event_types import served, shown, weights
-from shortlist.io.events import FULL_SCHEMA
+from shortlist.io.events import SCHEMA_WITH_CONTEXT
 from shortlist.workspace import Workspace
 
 USUAL_WINDOW_MINUTES = 30
 ENTRIES_AT_ONCE = 10_000
-SCHEMA = FULL_SCHEMA.append(pa.field(CONTEXT, pa.string()))
 
 TABLES = """
     CREATE TABLE lists (request_id TEXT, user_id TEXT, time BIGINT, items TEXT[], arm TEXT);
@@ -100,5 +99,5 @@ def attributed(
 def recorded_events(journal: Journal, after: int, until: int | None = None) -> Iterator[pa.Table]:
     """Those that callers have sent since a position."""
     for entries in journal.entries(after, journal.position() if until is None else until, ENTRIES_AT_ONCE, ["event"]):
-        events = entries.events(SCHEMA)
+        events = entries.events(SCHEMA_WITH_CONTEXT)
         yield events.filter(~served(events))

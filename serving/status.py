@@ -15,11 +15,12 @@ from shortlist.clock import now
 from shortlist.columns import ITEM, TIME
 from shortlist.errors import StoreError
 from shortlist.io.event_types import weights
+from shortlist.io.events import SCHEMA_WITH_CONTEXT
 from shortlist.io.names import listing
 from shortlist.io.times import duration
 from shortlist.release import Manifest
 from shortlist.serving import drift
-from shortlist.serving.attribution import SCHEMA, attributed, recorded_events
+from shortlist.serving.attribution import attributed, recorded_events
 from shortlist.serving.loaded_release import LoadedRelease
 from shortlist.serving.manager import ReleaseManager
 
@@ -147,4 +148,4 @@ def measure_traffic(manager: ReleaseManager) -> Traffic:
 
 
 def _as_one(tables: Iterator[pa.Table]) -> pa.Table:
-    return pa.concat_tables([SCHEMA.empty_table(), *tables])
+    return pa.concat_tables([SCHEMA_WITH_CONTEXT.empty_table(), *tables])

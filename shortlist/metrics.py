@@ -7,6 +7,11 @@ import numpy as np
 from shortlist.arrays import Array, Mask
 
 Finding = Literal["better", "worse", "unclear"]
+RELATIONS: dict[Finding, str] = {
+    "better": "better than",
+    "worse": "worse than",
+    "unclear": "not clearly different from",
+}
 K = 10
 DISCOUNTS = 1 / np.log2(np.arange(K) + 2)
 _IDEAL = np.concatenate([[1], np.cumsum(DISCOUNTS)])

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from shortlist.columns import ITEM, USER
 from shortlist.errors import InputError
 from shortlist.io.names import listing
-from shortlist.metrics import Interval, K, bootstrap, ndcg, recall
+from shortlist.metrics import RELATIONS, Interval, K, bootstrap, ndcg, recall
 from shortlist.pipelines.evaluate.held_out import HISTORY, LABELS, OUR_LISTS, read_test_requests
 from shortlist.pipelines.evaluate.read_lists import read_lists
 from shortlist.release import Release
@@ -33,11 +33,10 @@ class Evaluation:
 
     @property
     def verdict(self) -> str:
-        relation = {"better": "better than", "worse": "worse than", "unclear": "not clearly different from"}
         mean, low, high = self.difference
         return (
             f"On {self.requests:,} test requests ({self.kind}), release {self.release} is "
-            f"{relation[self.difference.finding]} your lists: NDCG@10 {mean:+.4f} (paired 95% interval {low:+.4f} to "
+            f"{RELATIONS[self.difference.finding]} your lists: NDCG@10 {mean:+.4f} (paired 95% interval {low:+.4f} to "
             f"{high:+.4f})."
         )
 

@@ -14,8 +14,8 @@ from shortlist.arrays import Array, Mask, offsets_of, ranges
 from shortlist.columns import CONTEXT, ITEM, RATING, TIME, USER, WEIGHT
 from shortlist.config import suggestion
 from shortlist.errors import InputError, ReleaseError
-from shortlist.io.events import FULL_SCHEMA
 from shortlist.io.names import quoted
+from shortlist.io.times import TIME_TYPE
 from shortlist.pipelines.examples import source_of
 from shortlist.pipelines.replay.outcomes import POPULARITY, VARIED, Outcomes
 from shortlist.pipelines.run import Run
@@ -27,7 +27,6 @@ from shortlist.workspace import Workspace
 
 KIND, HISTORY, LABELS = "kind", "history", "labels"
 OUR_LISTS = {"release": VARIED, "popularity": POPULARITY}
-TIME_TYPE = FULL_SCHEMA.field(TIME).type
 CUT = b"test_from"  # in the file's metadata: the first moment of test, under a split by time
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from shortlist.metrics import Interval
+from shortlist.metrics import RELATIONS, Interval
 from shortlist.pipelines.report.page import as_json, flattened
 from shortlist.release import Release
 from shortlist.report import Report
@@ -65,9 +65,8 @@ def _verdict(difference: Interval | None, first: str, second: str) -> str:
             "Their test sets differ, so these figures cannot say which is better. For a paired comparison, train both "
             "on the same events with the same split."
         )
-    relation = {"better": "better than", "worse": "worse than", "unclear": "not clearly different from"}
     mean, low, high = difference
     return (
-        f"On the same test requests, {second} is {relation[difference.finding]} {first}: "
+        f"On the same test requests, {second} is {RELATIONS[difference.finding]} {first}: "
         f"NDCG@10 {mean:+.4f} (paired 95% interval {low:+.4f} to {high:+.4f})."
     )

@@ -47,6 +47,7 @@ EVENT_SCHEMA = pa.schema(
     }
 )
 FULL_SCHEMA = pa.schema([*EVENT_SCHEMA, (REQUEST_ID, pa.string()), (POSITION, pa.int32()), (BASKET, pa.string())])
+SCHEMA_WITH_CONTEXT = FULL_SCHEMA.append(pa.field(CONTEXT, pa.string()))
 NO_USER, NO_ITEM, NO_TIME = "no user", "no item", "no time"
 BAD_TIME, UNSETTLED_TIME = "not a valid time", "day and month could be either way round"
 FUTURE_TIME = f"the time is more than {CLOCK_SKEW // MINUTE} minutes in the future"
@@ -108,7 +109,7 @@ def clean_events(table: pa.Table, config: EventsConfig, *, now: int | None = Non
 
 
 def event_schema(config: EventsConfig) -> pa.Schema:
-    return FULL_SCHEMA.append(pa.field(CONTEXT, pa.string())) if config.context else FULL_SCHEMA
+    return SCHEMA_WITH_CONTEXT if config.context else FULL_SCHEMA
 
 
 def without(table: pa.Table, rejected: Sequence[Rejection]) -> pa.Table:
